@@ -1,0 +1,5 @@
+"""`python -m galpipe`, the same as `galpipe`."""
+
+from galpipe.cli import main
+
+main()

@@ -1,0 +1,1 @@
+"""Metrics, cross-code tests and the ranking of properties."""

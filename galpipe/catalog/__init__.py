@@ -1,0 +1,1 @@
+"""Galaxies as they come: SUBFIND catalogs, CAMELS trees, parameter tables and users' tables."""

@@ -1,0 +1,22 @@
+"""What all commands share: their folders, and how a fault reaches the user."""
+
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from galpipe.errors import GalpipeError, explain
+
+RAW = Path("data")
+WORK = Path("work")
+Raw = Annotated[Path, typer.Argument(envvar="GALPIPE_RAW", help="The tree of CAMELS catalogs.")]
+Work = Annotated[Path, typer.Option(envvar="GALPIPE_WORK", help="The folder for everything that galpipe makes.")]
+
+
+def run(app: typer.Typer) -> None:
+    app.pretty_exceptions_enable = False
+    try:
+        app()
+    except (GalpipeError, OSError) as error:
+        sys.exit(f"error: {explain(error)}")

@@ -1,0 +1,1 @@
+"""The campaign as a graph of jobs, on Slurm or on this machine."""

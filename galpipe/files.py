@@ -1,0 +1,58 @@
+"""Writing files so that a reader never sees half of one, and naming what they were made from."""
+
+import hashlib
+import json
+import os
+import secrets
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from galpipe.errors import GalpipeError
+
+
+@contextmanager
+def atomic(path: Path, mode: int = 0o666) -> Iterator[Path]:
+    """Yield an empty scratch file that replaces `path` if the block succeeds, and vanishes if not."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    scratch = path.with_name(f".{path.name}.{secrets.token_hex(4)}.part")
+    scratch.touch(mode, exist_ok=False)
+    try:
+        yield scratch
+        with scratch.open("rb") as written:
+            os.fsync(written.fileno())
+        scratch.replace(path)
+    except OSError as error:
+        if error.filename is None and error.errno:  # as on a full disk
+            error.filename = str(path)
+        raise
+    finally:
+        scratch.unlink(missing_ok=True)
+
+
+def write_json(path: Path, content: dict[str, Any], version: int, mode: int = 0o666) -> None:
+    with atomic(path, mode) as scratch:
+        scratch.write_text(json.dumps({"format": version} | content), encoding="utf-8")
+
+
+def read_json(path: Path, version: int) -> dict[str, Any]:
+    """What `write_json` wrote, provided that its format is no newer than `version`."""
+    try:
+        content = json.loads(path.read_bytes())
+        check_format(path, content.pop("format"), version)
+    except (ValueError, KeyError, TypeError, AttributeError) as error:
+        raise GalpipeError(
+            f"{path} is damaged ({error!r}). Delete it and repeat the command that wrote it."
+        ) from error
+    return content
+
+
+def check_format(path: Path, found: int, known: int) -> None:
+    if found > known:
+        raise GalpipeError(f"{path} has format {found}, but this galpipe reads up to format {known}. Upgrade galpipe.")
+
+
+def fingerprint(*parts: Any) -> str:
+    """A short digest of values that JSON can hold."""
+    return hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()[:12]

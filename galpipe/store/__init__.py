@@ -1,0 +1,1 @@
+"""Galaxies in sharded HDF5: ingest, the manifest, loading and splits."""
