@@ -1,0 +1,1 @@
+"""Every operation timed beside its baseline, in one run: `python -m benchmarks`."""
