@@ -1,0 +1,114 @@
+"""Text tables as people save them: where the header is, what parts the cells, and the decimal mark."""
+
+import csv
+import re
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, replace
+from functools import partial
+from itertools import islice
+from pathlib import Path
+
+from galpipe.errors import GalpipeError
+
+MAX_LINE = 100_000  # characters
+HEAD = 1000  # lines in which to find the header, and then rows in which to find the decimal mark
+WHITESPACE = " "
+SEPARATORS = ("\t", ";", ",", "|", WHITESPACE)
+
+_WITH_COMMA = re.compile(r"[+-]?\d*,\d+([eE][+-]?\d+)?")
+_THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2}[,.]\d{3}")
+_WITH_POINT = re.compile(r"[+-]?\d*\.\d+([eE][+-]?\d+)?")
+
+
+@dataclass(frozen=True)
+class Dialect:
+    separator: str = WHITESPACE  # WHITESPACE stands for any run of blanks and tabs
+    decimal: str = "."
+    names: tuple[str, ...] = ()  # empty where there is no header
+    skip: int = 0  # lines up to and including the header
+    commented: bool = False  # the header began with a #
+
+    def split(self, line: str) -> list[str]:
+        line = " ".join(line.split()) if self.separator == WHITESPACE else line
+        return [cell.strip() for cell in next(csv.reader([line], delimiter=self.separator, skipinitialspace=True))]
+
+    def number(self, cell: str) -> float:
+        """Raises ValueError for anything but a number written with this table's decimal mark."""
+        if "_" in cell or (self.decimal == "," and "." in cell):
+            raise ValueError(cell)
+        return float(cell.replace(self.decimal, ".").replace("\N{MINUS SIGN}", "-"))
+
+    def rows(self, path: Path) -> Iterator[tuple[int, list[str]]]:
+        """The line number and cells of each row under the header, without comments and empty rows."""
+        for number, line in islice(enumerate(read_lines(path), start=1), self.skip, None):
+            if _holds_data(line):
+                yield number, self.split(line)
+
+
+def read_lines(path: Path) -> Iterator[str]:
+    try:
+        with path.open(encoding="utf-8-sig") as file:
+            for line in iter(partial(file.readline, MAX_LINE + 1), ""):
+                if len(line) > MAX_LINE:
+                    raise GalpipeError(f"{path} has a line of over {MAX_LINE:,} characters. Is it the right file?")
+                yield line.rstrip("\n")
+    except UnicodeDecodeError as error:
+        raise GalpipeError(f"{path} is not UTF-8 text ({error.reason}). Save it as UTF-8.") from error
+
+
+def sniff(path: Path, known: Callable[[str], object]) -> Dialect:
+    """The header is the line with most cells that are `known` column names; titles and comments may lie above it.
+
+    A table with no such line gets a dialect without names.
+    """
+    lines = list(islice(read_lines(path), HEAD))
+    dialect = _header(lines, known) or _headless(lines)
+    columns = [index for index, name in enumerate(dialect.names) if known(name)]
+    cells = (
+        cell
+        for _, row in islice(dialect.rows(path), HEAD)
+        for index, cell in enumerate(row)
+        if index in columns or not columns
+    )
+    return replace(dialect, decimal=_decimal_mark(path, cells))
+
+
+def _holds_data(line: str) -> bool:
+    return bool(line.strip(' \t,;|"\N{NO-BREAK SPACE}')) and not line.lstrip(' \t"').startswith("#")
+
+
+def _header(lines: list[str], known: Callable[[str], object]) -> Dialect | None:
+    best, best_score, below = None, (0, False, False), ""
+    for index, line in reversed(list(enumerate(lines))):
+        bare = re.sub(r'^ *("?)#+ *', r"\1", line)
+        for separator in SEPARATORS:
+            dialect = Dialect(separator, skip=index + 1, commented=bare != line)
+            names = dialect.split(bare)
+            if recognised := len({name for name in names if known(name)}):
+                # Of equal lines, the header is as wide as the row under it, and is no comment.
+                score = (recognised, len(names) == len(dialect.split(below)), not dialect.commented)
+                if score > best_score:
+                    best, best_score = replace(dialect, names=tuple(names)), score
+        below = line if _holds_data(line) else below
+    return best
+
+
+def _headless(lines: list[str]) -> Dialect:
+    row = next(filter(_holds_data, reversed(lines)), "")
+    if any(_WITH_COMMA.fullmatch(cell) for cell in row.split()) and not set(row) & set(";|"):
+        return Dialect()
+    return Dialect(next((separator for separator in ";,|" if separator in row), WHITESPACE))
+
+
+def _decimal_mark(path: Path, cells: Iterable[str]) -> str:
+    numbers = [cell for cell in cells if _WITH_COMMA.fullmatch(cell) or _WITH_POINT.fullmatch(cell)]
+    with_comma = [cell for cell in numbers if "," in cell]
+    if not with_comma:
+        return "."
+    plain = next((cell for cell in numbers if not _THOUSANDS.fullmatch(cell)), None)
+    if plain is None:
+        raise GalpipeError(
+            f"{path}: the comma in {with_comma[0]!r} may mark decimals or thousands. "
+            "Save the numbers with a decimal point and no thousands separators."
+        )
+    return "," if "," in plain else "."
