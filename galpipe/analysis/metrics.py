@@ -1,0 +1,74 @@
+"""The paper's four metrics (Eqs. 5 to 8), and their intervals from bootstrapping simulations."""
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+METRICS = ("rmse", "epsilon", "r2", "chi2")
+LEVEL = 0.95
+RESAMPLES = 1000
+
+Floats = NDArray[np.float64]
+
+
+def scores(truth: ArrayLike, mean: ArrayLike, std: ArrayLike) -> dict[str, float]:
+    """RMSE, the mean of sigma/mu, R^2 and the reduced chi^2. R^2 is NaN where the truth never varies.
+
+    >>> scores([1, 3], [2, 2], [1, 0.5])
+    {'rmse': 1.0, 'epsilon': 0.375, 'r2': 0.0, 'chi2': 2.5}
+    """
+    return {name: float(value) for name, value in _from_sums(_terms(truth, mean, std).sum(axis=1)).items()}
+
+
+def scores_with_intervals(
+    truth: ArrayLike, mean: ArrayLike, std: ArrayLike, simulation: ArrayLike, kept: ArrayLike = True
+) -> dict[str, float]:
+    """The scores of the `kept` galaxies and their share, each with `<name>_low` and `<name>_high`."""
+    terms = np.where(np.asarray(kept), _terms(truth, mean, std), 0)
+    sums = resampled_sums([np.ones(terms.shape[1]), *terms], simulation)
+    with np.errstate(invalid="ignore"):
+        return with_intervals(_from_sums(sums[1:]) | {"kept": sums[1] / sums[0]})
+
+
+def resampled_sums(terms: ArrayLike, simulation: ArrayLike) -> Floats:
+    """Each row of `terms` summed over the galaxies: first as they are, then for each resample of the simulations.
+
+    The galaxies of one box are not independent, so boxes are drawn whole. One box alone gives no resamples.
+    """
+    numbers, box = np.unique(simulation, return_inverse=True)
+    boxes = len(numbers)
+    by_box = np.array([np.bincount(box, row, minlength=boxes) for row in np.asarray(terms, dtype=float)])
+    times_drawn = np.ones((1, boxes))
+    if boxes > 1:
+        resamples = np.random.default_rng(0).multinomial(boxes, np.full(boxes, 1 / boxes), RESAMPLES)
+        times_drawn = np.vstack([times_drawn, resamples])
+    return by_box @ times_drawn.T
+
+
+def with_intervals(statistics: dict[str, Floats]) -> dict[str, float]:
+    """Values and percentile intervals of statistics that were computed from `resampled_sums`."""
+    row = {name: float(values[0]) for name, values in statistics.items()}
+    for name, values in statistics.items():
+        defined = values[1:][np.isfinite(values[1:])]
+        low, high = np.quantile(defined, [(1 - LEVEL) / 2, (1 + LEVEL) / 2]) if defined.size else (np.nan, np.nan)
+        row |= {f"{name}_low": float(low), f"{name}_high": float(high)}
+    return row
+
+
+def _terms(truth: ArrayLike, mean: ArrayLike, std: ArrayLike) -> Floats:
+    """What each galaxy adds to the six sums that the metrics need."""
+    theta, mu, sigma = (np.asarray(values, dtype=float) for values in (truth, mean, std))
+    squared_error = (theta - mu) ** 2
+    return np.array([np.ones_like(theta), squared_error, sigma / mu, squared_error / sigma**2, theta, theta**2])
+
+
+def _from_sums(sums: Floats) -> dict[str, Floats]:
+    count, squared_error, relative_width, chi2, theta, theta_squared = sums
+    with np.errstate(invalid="ignore", divide="ignore"):
+        spread = theta_squared - theta**2 / count
+        varies = spread > 1e-9 * theta_squared  # and not just by rounding
+        return {
+            "rmse": np.sqrt(squared_error / count),
+            "epsilon": relative_width / count,
+            "r2": np.where(varies, 1 - squared_error / spread, np.nan),
+            "chi2": chi2 / count,
+        }
