@@ -1,0 +1,77 @@
+"""CAMELS's names: suites, simulations, snapshots, the public tree's paths, and the redshift rule."""
+
+import re
+from collections.abc import Iterable
+from pathlib import Path
+
+from galpipe.errors import GalpipeError
+
+SUITES = ("Astrid", "IllustrisTNG", "SIMBA", "Magneticum", "Swift-EAGLE", "Ramses", "Enzo", "CROCODILE", "Obsidian")
+BOX = "L25n256"
+PAPER_REDSHIFTS = (0.0, 1.0, 2.0, 3.0)
+Z_TOLERANCE = 0.1
+SIMULATION = re.compile(r"(?P<set>[A-Z]{2}\d*|1P)_(?:(?<!1P_)(?P<number>\d{1,6})|(?<=1P_)\w+)", re.ASCII | re.I)
+
+# By snapshot number, as of 2024. Astrid has them all.
+REDSHIFTS = (
+    14.99, 13.34, 11.98, 11.20, 10.48, 9.69, 9.00, 8.49, 8.01, 7.60, 7.24, 6.89, 6.56, 6.28, 6.01, 5.75, 5.50,
+    5.23, 5.00, 4.80, 4.61, 4.45, 4.30, 4.15, 4.01, 3.87, 3.73, 3.62, 3.49, 3.36, 3.24, 3.12, 3.01, 2.90, 2.80,
+    2.72, 2.63, 2.54, 2.46, 2.38, 2.30, 2.22, 2.15, 2.07, 2.00, 1.93, 1.86, 1.80, 1.73, 1.67, 1.60, 1.54, 1.48,
+    1.43, 1.37, 1.30, 1.26, 1.20, 1.14, 1.09, 1.05, 1.00, 0.95, 0.90, 0.86, 0.82, 0.77, 0.73, 0.69, 0.65, 0.61,
+    0.58, 0.54, 0.50, 0.47, 0.43, 0.40, 0.37, 0.34, 0.30, 0.27, 0.24, 0.21, 0.18, 0.15, 0.13, 0.10, 0.07, 0.05,
+    0.02, 0.00,
+)  # fmt: skip
+COMMON_SNAPSHOTS = (14, 18, 24, 28, *range(32, 91, 2))
+
+
+def name_key(name: str) -> str:
+    """What is left of a name without its letter case and punctuation."""
+    return re.sub(r"[\W_]", "", name).lower()
+
+
+def canonical_suite(name: str) -> str:
+    """A CAMELS suite as its folder is spelt; any other name as it is.
+
+    >>> canonical_suite("swifteagle")
+    'Swift-EAGLE'
+    """
+    return next((suite for suite in SUITES if name_key(suite) == name_key(name)), name)
+
+
+def nearest(redshifts: Iterable[float], z: float) -> float | None:
+    """The redshift that stands for `z`: the nearest within 0.1, and of two equally near, the higher.
+
+    >>> nearest([0.0, 0.95, 1.05], 1)
+    1.05
+    """
+    distances = {found: round(abs(found - z), 6) for found in redshifts}
+    near = [found for found, distance in distances.items() if distance <= Z_TOLERANCE]
+    return min(near, key=lambda found: (distances[found], -found), default=None)
+
+
+def list_redshifts(redshifts: Iterable[float]) -> str:
+    return "z = " + ", ".join(f"{z:g}" for z in sorted(redshifts))
+
+
+def snapshot(suite: str, z: float) -> tuple[int, float]:
+    """The number and true redshift of the public snapshot that stands for `z`."""
+    numbers = range(len(REDSHIFTS)) if canonical_suite(suite) == "Astrid" else COMMON_SNAPSHOTS
+    held = {REDSHIFTS[number]: number for number in numbers}
+    found = nearest(held, z)
+    if found is None:
+        raise GalpipeError(f"{suite} has no snapshot within {Z_TOLERANCE} of z = {z:g}. It has {list_redshifts(held)}.")
+    return held[found], found
+
+
+def catalog_path(suite: str, set: str, simulation: str, snapshot: int) -> Path:
+    return Path("FOF_Subfind", suite, BOX, set, simulation, f"groups_{snapshot:03d}.hdf5")
+
+
+def table_path(suite: str, set: str) -> Path:
+    return Path("Parameters", suite, f"CosmoAstroSeed_{suite.replace('-', '')}_{BOX}_{set}.txt")
+
+
+def info_path(suite: str, set: str) -> Path:
+    """The file that names the columns of a Sobol set's table, which SB28's own does not."""
+    suffix = "txt" if suite == "IllustrisTNG" else "csv"
+    return Path("Parameters", suite, f"Info_{suite}_{BOX}_{set.removeprefix('SB')}params.{suffix}")

@@ -1,0 +1,143 @@
+"""CAMELS's parameter tables, read by column name."""
+
+import math
+from dataclasses import dataclass
+from itertools import dropwhile
+from pathlib import Path
+
+from galpipe.catalog.layout import SIMULATION, name_key
+from galpipe.catalog.properties import PROPERTIES
+from galpipe.catalog.text import Dialect, sniff
+from galpipe.errors import GalpipeError
+
+MAX_BYTES = 20_000_000
+OMEGA_B = 0.049  # in every CAMELS set whose table has no such column
+SIX = ("Omega_m", "sigma_8", "A_SN1", "A_AGN1", "A_SN2", "A_AGN2")  # in the order of latin_hypercube_params.txt
+NAME, SEED = "simulation", "seed"
+SPELLINGS = {name_key(name): name for name in (*SIX, "Omega_b", NAME, SEED)} | {
+    "omega0": "Omega_m",
+    "omegamatter": "Omega_m",
+    "omegabaryon": "Omega_b",
+    "name": NAME,
+    "simname": NAME,
+}
+
+
+@dataclass(frozen=True)
+class ParameterTable:
+    path: Path
+    names: tuple[str, ...]
+    numbers: dict[str, int]  # by folder name: n for <SET>_n, and the table's row in the 1P set
+    values: dict[int, tuple[float, ...]]  # by number
+
+    @property
+    def ranges(self) -> dict[str, tuple[float, float]]:
+        columns = zip(*self.values.values(), strict=True)
+        return {name: (min(column), max(column)) for name, column in zip(self.names, columns, strict=True)}
+
+    def omega_m(self, number: int) -> float:
+        return self.values[number][self.names.index("Omega_m")]
+
+
+def parameter_name(name: str) -> str:
+    """galpipe's spelling of a parameter, or the name as it is.
+
+    >>> parameter_name("Omega0"), parameter_name("ASN1"), parameter_name("n_s")
+    ('Omega_m', 'A_SN1', 'n_s')
+    """
+    return SPELLINGS.get(name_key(name), name)
+
+
+def simulation_name(name: str) -> str | None:
+    """A folder's or a row's name as CAMELS spells it, if it names a simulation."""
+    if not (match := SIMULATION.fullmatch(name)):
+        return None
+    return f"{match['set'].upper()}_{int(match['number']) if match['number'] else name[3:].lower()}"
+
+
+def read_table(path: Path, set: str | None = None) -> ParameterTable:
+    """The rows of one set: by default, of the first row's. Rows without names are <SET>_0, <SET>_1 and so on."""
+    if path.stat().st_size > MAX_BYTES:
+        raise GalpipeError(f"{path} is over {MAX_BYTES:,} bytes, the limit for a parameter table. Is it one?")
+    dialect = sniff(path, lambda name: name_key(name) in SPELLINGS)
+    rows = list(dialect.rows(path))
+    if not dialect.names:
+        rows = list(dropwhile(lambda row: _is_title(dialect, row[1]), rows))
+    if not rows:
+        raise GalpipeError(f"{path} holds no rows of parameters. Download it again.")
+    header = _header(path, dialect, rows[0][1])
+    names = tuple(name for name in header if name not in (NAME, SEED, ""))
+    numbers: dict[str, int] = {}
+    values: dict[int, tuple[float, ...]] = {}
+    for position, (line, cells) in enumerate(rows):
+        where = f"{path}, line {line}"
+        if len(cells) < len(header) or any(cells[len(header) :]):
+            raise GalpipeError(f"{where}: there are {len(cells)} cells for {len(header)} columns. Mend the row.")
+        row = dict(zip(header, cells, strict=False))
+        label = row.get(NAME, str(position))
+        if not (name := simulation_name(f"{set or 'LH'}_{label}" if label.isdigit() else label)):
+            raise GalpipeError(f"{where}: {label!r} is not a simulation's name, such as LH_0. Mend or delete the row.")
+        its_set, _, suffix = name.partition("_")
+        set = set or its_set
+        if its_set != set:
+            continue
+        if name in numbers:
+            raise GalpipeError(f"{where}: {name} has a row already. Delete one of the two.")
+        numbers[name] = len(numbers) if set == "1P" else int(suffix)
+        values[numbers[name]] = tuple(_number(where, dialect, column, row[column]) for column in names)
+    if not numbers:
+        raise GalpipeError(f"{path} has no row of the {set} set. Download that set's table.")
+    if "Omega_b" not in names:
+        names, values = (*names, "Omega_b"), {number: (*row, OMEGA_B) for number, row in values.items()}
+    return ParameterTable(path, names, numbers, values)
+
+
+def _is_title(dialect: Dialect, cells: list[str]) -> bool:
+    return sum(cell.lstrip("+-" + dialect.decimal)[:1].isdigit() for cell in cells) < 3
+
+
+def _header(path: Path, dialect: Dialect, first: list[str]) -> list[str]:
+    """A name for each column; "" for one to pass over."""
+    named = bool(simulation_name(first[0]))
+    header = [parameter_name(name) for name in dialect.names or _implied_names(path, len(first) - named, named)]
+    if named and len(header) == len(first) - 1 and NAME not in header:
+        header.insert(0, NAME)
+    elif named and NAME not in header:
+        header[0] = NAME
+    while not header[-1]:
+        header.pop()
+    if "Omega_m" not in header:
+        raise GalpipeError(f"{path} has no Omega_m column, only {', '.join(header)}. Name one Omega_m.")
+    for name in filter(None, header):
+        if header.count(name) > 1 or name in (*PROPERTIES, "subhalo"):
+            raise GalpipeError(f"{path}: the name {name} is taken by another column or a property. Rename it.")
+    return header
+
+
+def _implied_names(path: Path, width: int, named: bool) -> list[str]:
+    """Of a table with no header: those of the Info file beside it, or the six of the old Latin hypercubes."""
+    if not named and width == len(SIX):
+        return list(SIX)
+    for count, extra in ((width - 1, [SEED]), (width, [])):
+        for info in sorted(path.parent.glob(f"Info_*_{count}params.*")):
+            if name_key(info.name.split("_")[1]) in name_key(path.name):
+                dialect = sniff(info, lambda name: name_key(name) == "paramname")
+                names = [cells[0] for _, cells in dialect.rows(info)]
+                if len(names) == count:
+                    return names + extra
+    raise GalpipeError(
+        f"{path} has no header line that names Omega_m and its other columns. "
+        f"Add one, or put the suite's Info_<suite>_L25n256_{width - 1}params file beside it."
+    )
+
+
+def _number(where: str, dialect: Dialect, name: str, cell: str) -> float:
+    try:
+        value = dialect.number(cell)
+    except ValueError:
+        value = math.nan
+    if not math.isfinite(value):
+        raise GalpipeError(f"{where}: {name} is {cell!r}, not a number. Mend the cell.")
+    if name in ("Omega_m", "Omega_b") and not 0 < value <= 1:
+        raise GalpipeError(f"{where}: {name} is {cell}, but lies between 0 and 1. Are the columns in order?")
+    return value

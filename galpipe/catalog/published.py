@@ -1,0 +1,88 @@
+"""The text files of Villaescusa-Navarro et al. 2022: a suite's galaxies, and the rows of each simulation."""
+
+import re
+from array import array
+from dataclasses import dataclass
+from functools import lru_cache
+from pathlib import Path
+
+import numpy as np
+
+from galpipe.catalog.galaxies import Catalog, above_cut, check_galaxies, check_values
+from galpipe.catalog.properties import PROPERTIES
+from galpipe.catalog.text import Dialect
+from galpipe.errors import GalpipeError
+
+GALAXIES = re.compile(r"galaxies_(?P<suite>.+)_z=(?P<z>\d+\.\d+)\.txt")
+COLUMNS = ("Mg", "Mstar", "MBH", "Mt", "Vmax", "sigma_v", "Zg", "Zstar", "SFR", "J", "V", "Rstar", "Rt", "Rmax")
+KPC_PER_MPC = 1e3
+MAX_RADIUS = 5  # Mpc/h: no subhalo of a 25 Mpc/h box comes near it
+
+
+@dataclass(frozen=True)
+class PublishedRows:
+    """One simulation's part of a galaxy file."""
+
+    files: tuple[Path, Path]  # the galaxies and their offsets
+    z: float
+    rows: range
+    total: int
+
+    def redshift(self) -> float:
+        return self.z
+
+    def read(self, mass_cut: float) -> Catalog:
+        path = self.files[0]
+        starts = _row_starts(path, path.stat().st_mtime_ns)
+        if len(starts) - 1 != self.total:
+            raise GalpipeError(
+                f"{path} has {len(starts) - 1:,} galaxies, but {self.files[1].name} counts {self.total:,}. "
+                "It may be truncated: download both again."
+            )
+        with path.open("rb") as file:
+            file.seek(starts[self.rows.start])
+            lines = file.read(starts[self.rows.stop] - starts[self.rows.start]).splitlines()
+        try:
+            table = np.loadtxt(lines, ndmin=2, encoding="utf-8-sig") if self.rows else np.empty((0, len(COLUMNS)))
+            columns = dict(zip(COLUMNS, table.T[: len(COLUMNS)], strict=True))
+        except ValueError as error:
+            raise GalpipeError(
+                f"{path}: rows {self.rows.start} to {self.rows.stop - 1} are not {len(COLUMNS)} or more columns "
+                f"of numbers ({error}). Download it again."
+            ) from error
+        if columns["Rt"].max(initial=0) > MAX_RADIUS:
+            raise GalpipeError(f"{path}: its radii are too large to be in Mpc/h. Use the file as it was published.")
+        check_values(path, "Mstar", columns["Mstar"], range(len(table)))
+        kept = np.flatnonzero(above_cut(columns["Mstar"], mass_cut))
+        scales = {name: KPC_PER_MPC if definition.unit == "kpc/h" else 1 for name, definition in PROPERTIES.items()}
+        properties = np.array([columns[name][kept] * scale for name, scale in scales.items()], np.float32)
+        check_galaxies(path, properties, kept)
+        return Catalog(kept, properties, self.z)
+
+
+def published_sources(galaxies: Path, z: float) -> dict[str, PublishedRows]:
+    """By simulation: row n of the offsets is LH_n."""
+    offsets = galaxies.with_name(galaxies.name.replace("galaxies", "offset", 1))
+    if not offsets.exists():
+        raise GalpipeError(f"{offsets} is missing, and {galaxies.name} cannot be read without it. Download it.")
+    spans, total = [], 0
+    for line, cells in Dialect().rows(offsets):
+        if len(cells) != 2 or cells[0] != str(total) or not cells[1].isdecimal():
+            raise GalpipeError(
+                f"{offsets}, line {line}: expected the first row, {total}, and a count. Download it again."
+            )
+        spans.append(range(total, total := total + int(cells[1])))
+    return {f"LH_{number}": PublishedRows((galaxies, offsets), z, rows, total) for number, rows in enumerate(spans)}
+
+
+@lru_cache(maxsize=1)
+def _row_starts(path: Path, modified: int) -> array:
+    """The byte at which each row starts, and the last one ends, so that a rank parses only its own simulations."""
+    starts, position = array("q"), 0
+    with path.open("rb") as file:
+        for line in file:
+            if line.lstrip(b"\xef\xbb\xbf \t\r\n")[:1] not in (b"", b"#"):
+                starts.append(position)
+            position += len(line)
+    starts.append(position)
+    return starts
