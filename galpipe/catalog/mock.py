@@ -1,0 +1,105 @@
+"""Synthetic catalogs from the toy model, written as a CAMELS download."""
+
+import io
+from contextlib import suppress
+from pathlib import Path
+
+import h5py
+import numpy as np
+from h5py import h5a, h5d, h5s, h5t
+
+from galpipe.catalog.layout import PAPER_REDSHIFTS, catalog_path, snapshot, table_path
+from galpipe.catalog.parameters import SIX
+from galpipe.catalog.properties import PROPERTIES
+from galpipe.catalog.subfind import SYNTHETIC, WIDTHS, read_header
+from galpipe.catalog.toy import CODES, draw_subhalos
+from galpipe.catalog.tree import find_holdings
+from galpipe.errors import GalpipeError
+from galpipe.files import atomic
+
+SET = "LH"
+ROWS = dict.fromkeys(CODES, 1000) | {"Magneticum": 50}
+
+
+def write_mock(raw: Path, simulations: int = 200) -> int:
+    """Write those of each suite's first `simulations` that are not there yet, and return the number of new catalogs."""
+    hypercubes = {suite: _latin_hypercube(suite) for suite in CODES}
+    tables = {raw / table_path(suite, SET): _table_text(rows) for suite, rows in hypercubes.items()}
+    _refuse_real_data(raw, tables)
+    for path, text in tables.items():
+        if not path.exists():
+            with atomic(path) as scratch:
+                scratch.write_text(text, encoding="utf-8")
+    written = 0
+    for seed, (suite, code) in enumerate(CODES.items()):
+        for number, z in (snapshot(suite, z) for z in PAPER_REDSHIFTS):
+            for simulation, parameters in enumerate(hypercubes[suite][:simulations]):
+                path = raw / catalog_path(suite, SET, f"{SET}_{simulation}", number)
+                if not path.exists():
+                    rng = np.random.default_rng([seed, simulation, number])
+                    _write_catalog(path, _fields(draw_subhalos(code, parameters, z, rng), rng), z, parameters[0])
+                    written += 1
+    return written
+
+
+def _latin_hypercube(suite: str) -> np.ndarray:
+    """Over CAMELS's ranges: uniform in the cosmological parameters, and in the logarithm of the others."""
+    rng = np.random.default_rng(list(suite.encode()))
+    unit = (np.column_stack([rng.permutation(ROWS[suite]) for _ in SIX]) + 0.5) / ROWS[suite]
+    factors = np.array([4, 4, 2, 4 if suite == "Astrid" else 2])
+    return np.hstack([[0.1, 0.6] + 0.4 * unit[:, :2], factors ** (2 * unit[:, 2:] - 1)]).round(5)
+
+
+def _table_text(rows: np.ndarray) -> str:
+    lines = [f"{SET}_{n} {' '.join(f'{value:.5f}' for value in row)} {n}" for n, row in enumerate(rows)]
+    return "\n".join([f"#Name {' '.join(SIX)} seed", *lines, "# Synthetic: written by galpipe mock.", ""])
+
+
+def _refuse_real_data(raw: Path, tables: dict[Path, str]) -> None:
+    real = [path for path, text in tables.items() if path.exists() and path.read_bytes() != text.encode()]
+    holdings = []
+    with suppress(GalpipeError):  # there are none yet
+        holdings = find_holdings(raw)
+    for holding in holdings:
+        catalogs = (path for copies in holding.folders.values() for folder in copies for path in folder.rglob("*.hdf5"))
+        real += holding.published or next(([path] for path in catalogs if not read_header(path).synthetic), [])
+    if real:
+        raise GalpipeError(f"{real[0]} is not mock data, and the two must not mix. Give the mock a folder of its own.")
+
+
+def _fields(subhalos: dict[str, np.ndarray], rng: np.random.Generator) -> dict[str, np.ndarray]:
+    count = len(subhalos["Mstar"])
+    fields: dict[str, np.ndarray] = {}
+    for name, definition in PROPERTIES.items():
+        values, field = subhalos[name] / definition.scale, definition.field
+        if definition.particle_type is not None:
+            fields.setdefault(field, np.zeros((count, WIDTHS[field])))[:, definition.particle_type] = values
+        elif field in WIDTHS:
+            direction = rng.normal(size=(count, WIDTHS[field]))
+            fields[field] = direction * (values / np.linalg.norm(direction, axis=1))[:, None]
+        else:
+            fields[field] = values
+    masses = fields["SubhaloMassType"]
+    masses[:, 5] = fields["SubhaloBHMass"]
+    masses[:, 1] = (fields["SubhaloMass"] - masses.sum(axis=1)).clip(0)
+    return fields
+
+
+def _write_catalog(path: Path, fields: dict[str, np.ndarray], z: float, omega_m: float) -> None:
+    """Through h5py's low-level calls, which write thousands of small files several times faster."""
+    count = len(fields["SubhaloMass"])
+    header = {"BoxSize": 25000.0, "HubbleParam": 0.6711, "Omega0": omega_m, "OmegaLambda": 1 - omega_m}
+    header |= {"Redshift": z, "Time": 1 / (1 + z), SYNTHETIC: 1}
+    header |= {"NumFiles": 1, "Nsubgroups_ThisFile": count, "Nsubgroups_Total": count}
+    image = io.BytesIO()
+    with h5py.File(image, "w") as file:
+        group, scalar = file.create_group("Header").id, h5s.create(h5s.SCALAR)
+        for name, value in header.items():
+            kind = h5t.STD_I32LE if isinstance(value, int) else h5t.IEEE_F64LE
+            h5a.create(group, name.encode(), kind, scalar).write(np.array(value))
+        group = file.create_group("Subhalo").id
+        for name, values in fields.items():
+            dataset = h5d.create(group, name.encode(), h5t.IEEE_F32LE, h5s.create_simple(values.shape))
+            dataset.write(h5s.ALL, h5s.ALL, values.astype(np.float32))
+    with atomic(path) as scratch:
+        scratch.write_bytes(image.getbuffer())
