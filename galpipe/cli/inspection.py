@@ -1,0 +1,92 @@
+"""What `galpipe inspect` says about a raw tree, a store, a catalog or a model."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+from galpipe.catalog.layout import list_redshifts
+from galpipe.catalog.parameters import read_table
+from galpipe.catalog.properties import MASS_CUT
+from galpipe.catalog.snapshots import Snapshots
+from galpipe.catalog.subfind import read_catalog, read_header
+from galpipe.catalog.tree import Holding, find_holdings, is_dark
+from galpipe.errors import GalpipeError, explain
+from galpipe.store.manifest import Manifest, manifest_path, store_folder
+from galpipe.store.shards import read_shard
+
+PAPER_JOB = Path(__file__).parents[1] / "templates/jobs/paper.toml"
+
+
+def describe(path: Path, job: Path | None) -> Iterator[str]:
+    if not path.exists():
+        raise GalpipeError(f"{path} does not exist. Name a raw tree, a work folder, a catalog or a model.")
+    if path.suffix == ".hdf5":
+        yield _catalog(path)
+    elif work := next(
+        (w for w in (path, path.parent) if path in (w, store_folder(w)) and manifest_path(w).exists()), None
+    ):
+        yield from _store(work, job or PAPER_JOB)
+    elif path.is_file():
+        from galpipe.model.model import Model
+
+        yield Model.load(path).describe()
+    else:
+        for holding in find_holdings(path):
+            yield from _holding(holding)
+
+
+def _catalog(path: Path) -> str:
+    catalog, chunks = read_catalog(path, MASS_CUT, whole=False), read_header(path).chunks
+    return (
+        f"{path}: {'a catalog' if chunks == 1 else f'one of {chunks} chunks'} at z = {catalog.redshift:.2f} with "
+        f"Omega_m = {catalog.omega_m:g}; {len(catalog.subhalo):,} {'synthetic ' * catalog.synthetic}galaxies with "
+        f"Mstar >= {MASS_CUT:g} Msun/h, and {catalog.spurious:,} more with SubhaloFlag = 0"
+    )
+
+
+def _holding(holding: Holding) -> Iterator[str]:
+    yield f"{holding.label}, in {', '.join(map(str, holding.homes))}"
+    if is_dark(holding.suite):
+        yield "  dark-matter-only, so it has no galaxies"
+        return
+    of_rows = ""
+    try:
+        table = read_table(holding.table(), holding.set)
+        of_rows = f" of {len(table.values):,}"
+        yield f"  parameters: {_parameters(table.ranges)}; from {table.path}"
+    except (GalpipeError, OSError) as error:
+        yield f"  {explain(error)}"
+    snapshots = Snapshots.of(holding)
+    by_count: dict[int, list[float]] = {}
+    for z, copies in snapshots.by_redshift.items():
+        by_count.setdefault(len(copies), []).append(z)
+    for count, redshifts in sorted(by_count.items(), reverse=True):
+        yield f"  {count:,}{of_rows} simulations at {list_redshifts(redshifts)}"
+    yield from (f"  {fault}" for fault in snapshots.unreadable)
+    chosen = snapshots.choose(())
+    yield f"  without --z, ingest takes {list_redshifts(chosen) if chosen else 'nothing'}"
+
+
+def _store(work: Path, job: Path) -> Iterator[str]:
+    faults = []
+    for sample in Manifest.read(work).samples:
+        yield sample.describe()
+        yield f"  parameters: {_parameters(sample.ranges)}"
+        for shard in sample.shards:
+            try:
+                read_shard(sample.folder(work) / shard.name)
+            except GalpipeError as error:
+                faults.append(str(error))
+    if faults:
+        raise GalpipeError("\n".join(faults))
+    yield from _campaign(work, job)
+
+
+def _campaign(work: Path, job: Path) -> Iterator[str]:
+    yield from ()
+
+
+def _parameters(ranges: dict[str, tuple[float, float]]) -> str:
+    return ", ".join(
+        f"{name} fixed at {low:g}" if low == high else f"{name} {low:.3g} to {high:.3g}"
+        for name, (low, high) in ranges.items()
+    )

@@ -1,0 +1,104 @@
+"""A rank's unit of work: bringing one block's shard up to date."""
+
+from contextlib import suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import NamedTuple
+
+from galpipe.catalog.galaxies import Source
+from galpipe.errors import GalpipeError, explain
+from galpipe.store.manifest import Entry, Shard
+from galpipe.store.shards import Box, DamagedShard, galaxy_digest, read_shard, shard_paths, write_shard
+
+OMEGA_TOLERANCE = 1e-3  # lets a table be rounded to three decimals
+SCALE_FACTOR_TOLERANCE = 0.01
+
+
+class Built(NamedTuple):
+    shard: Shard | None
+    read: int  # catalogs that had to be read
+    faults: list[str]
+    disputed: int  # of the faults, those where the table and the header disagree
+
+
+@dataclass
+class Block:
+    folder: Path
+    index: int
+    z: float
+    mass_cut: float
+    table: Path
+    sources: dict[int, tuple[Source, float]] = field(default_factory=dict)  # with the table's Omega_m
+    vanished: list[Entry] = field(default_factory=list)  # to keep, though their catalogs are gone
+
+    def __len__(self) -> int:
+        return len(self.sources) + len(self.vanished)
+
+    def build(self) -> Built:
+        """Read the catalogs that no shard of this block holds as they now are."""
+        shards = self._intact_shards()
+        stored = [box for boxes in shards.values() for box in boxes]
+        boxes, faults, read, disputed = [], [], 0, 0
+        for simulation, (source, omega_m) in self.sources.items():
+            try:
+                stamps = [_stamp(path) for path in source.files]
+                same = (box for box in stored if box.entry.simulation == simulation and box.entry.sources == stamps)
+                if (box := next(same, None)) is None:
+                    box = self._read(simulation, source, stamps)
+                    read += 1
+            except (GalpipeError, OSError) as error:
+                faults.append(explain(error))
+                continue
+            if box.entry.omega_m is None or abs(box.entry.omega_m - omega_m) <= OMEGA_TOLERANCE:
+                boxes.append(box)
+            else:
+                disputed += 1
+                faults.append(
+                    f"{source.files[0]} has Omega0 = {box.entry.omega_m:g}, but {self.table.name} says {omega_m:g}. "
+                    "Download the table and the catalog again."
+                )
+        for entry in self.vanished:
+            if box := next((box for box in stored if box.entry == entry), None):
+                boxes.append(box)
+            else:
+                faults.append(
+                    f"{entry.sources[0][0]} is gone from the raw tree, and its shard in {self.folder} is damaged. "
+                    "Download it again."
+                )
+        return Built(self._shard(boxes, shards), read, faults, disputed)
+
+    def _intact_shards(self) -> dict[str, list[Box]]:
+        """The manifest's, and any that an interrupted ingest left."""
+        shards = {}
+        for path in shard_paths(self.folder, self.index):
+            with suppress(DamagedShard):
+                mass_cut, boxes = read_shard(path)
+                if mass_cut == self.mass_cut:
+                    shards[path.name] = boxes
+        return shards
+
+    def _read(self, simulation: int, source: Source, stamps: list[list]) -> Box:
+        catalog = source.read(self.mass_cut)
+        if abs(catalog.redshift - self.z) > SCALE_FACTOR_TOLERANCE * (1 + self.z):
+            raise GalpipeError(
+                f"{source.files[0]} is at z = {catalog.redshift:.2f}, but others of its name are at z = {self.z:g}. "
+                "Download it again."
+            )
+        digest = galaxy_digest(catalog.subhalo, catalog.properties)
+        count = len(catalog.subhalo)
+        entry = Entry(simulation, count, catalog.spurious, catalog.omega_m, catalog.synthetic, digest, stamps)
+        return Box(entry, catalog.subhalo, catalog.properties)
+
+    def _shard(self, boxes: list[Box], shards: dict[str, list[Box]]) -> Shard | None:
+        boxes = sorted(boxes, key=lambda box: box.entry.simulation)
+        entries = [box.entry for box in boxes]
+        for name, stored in shards.items():
+            if [box.entry for box in stored] == entries:
+                return Shard(name, entries)
+        return write_shard(self.folder, self.index, self.mass_cut, boxes) if boxes else None
+
+
+def _stamp(path: Path) -> list:
+    """Without the tree's own path, so that moving it changes nothing."""
+    status = path.stat()
+    return ["/".join(path.parts[-2:]), status.st_size, status.st_mtime_ns]

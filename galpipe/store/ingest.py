@@ -1,0 +1,123 @@
+"""Ingest: rank 0 surveys the raw tree, all ranks build shards, and rank 0 then replaces the manifest."""
+
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import replace
+from pathlib import Path
+
+from galpipe.catalog.tree import find_holdings
+from galpipe.errors import GalpipeError
+from galpipe.store.blocks import Block, Built
+from galpipe.store.manifest import Manifest, NotIngested, Sample, store_folder
+from galpipe.store.request import Request
+from galpipe.store.shards import NAME
+from galpipe.store.survey import Order, Survey
+from galpipe.store.world import World
+
+Say = Callable[[str], None]
+PROGRESS_SECONDS = 2
+
+
+def ingest(request: Request, world: World | None = None, say: Say = print) -> None:
+    """Bring the store up to date with the raw tree. Every rank of `world` calls this."""
+    with world or World() as world:
+        if world.rank:
+            world.serve()
+            return
+        holdings = find_holdings(request.raw)
+        with _locked(request.work, say):
+            stored = []
+            with suppress(NotIngested):
+                stored = Manifest.read(request.work).samples
+            survey = Survey.of(request, holdings, stored)
+            for note in survey.notes:
+                say(note)
+            results = _build([block for order in survey.orders for block in order.blocks], world, say)
+            built = iter(results)
+            samples = [_sample(order, [next(built) for _ in order.blocks], request) for order in survey.orders]
+            samples = [sample for sample in samples if sample.shards]
+            _judge(survey.faults + [fault for result in results for fault in result.faults], samples, request, say)
+            merged = survey.stored | {sample.label: sample for sample in samples}
+            manifest = Manifest(request.work, sorted(merged.values(), key=lambda s: (s.suite, s.set, s.z)))
+            if manifest.samples != stored:
+                manifest.write()
+            _remove_orphans(manifest)
+        for sample in samples:
+            say(sample.describe())
+        read, ranks = sum(result.read for result in results), f"{world.size} rank{'s' * (world.size > 1)}"
+        done = f"Read {read:,} catalog{'s' * (read > 1)} on {ranks}" if read else "No catalog has changed"
+        say(f"{done}; {store_folder(request.work)} is up to date.")
+
+
+@contextmanager
+def _locked(work: Path, say: Say) -> Iterator[None]:
+    from filelock import FileLock, Timeout  # slow to import, and only rank 0 needs it
+
+    store_folder(work).mkdir(parents=True, exist_ok=True)
+    lock = FileLock(store_folder(work) / ".lock")
+    try:
+        lock.acquire(blocking=False)
+    except Timeout:
+        say(f"Another ingest is writing to {work}; waiting for it to end.")
+        lock.acquire()
+    try:
+        yield
+    finally:
+        lock.release()
+
+
+def _build(blocks: list[Block], world: World, say: Say) -> list[Built]:
+    results: dict[int, Built] = {}
+    done, total, said = 0, sum(map(len, blocks)), time.monotonic()
+    for index, results[index] in world.share(Block.build, blocks):
+        done += len(blocks[index])
+        if time.monotonic() - said > PROGRESS_SECONDS:
+            say(f"{done:,} of {total:,} catalogs ({done / total:.0%})")
+            said = time.monotonic()
+    return [results[index] for index in range(len(blocks))]
+
+
+def _sample(order: Order, results: list[Built], request: Request) -> Sample:
+    shards = [result.shard for result in results if result.shard]
+    entries = [entry for shard in shards for entry in shard.entries]
+    # Where most headers disagree the table is the wrong one, and the few that agree do so by chance.
+    if (disputed := sum(result.disputed for result in results)) > len(entries):
+        example = next(fault for result in results for fault in result.faults if order.table.path.name in fault)
+        raise GalpipeError(
+            f"{order.table.path} disagrees with the headers of {disputed:,} catalogs of {order.sample.label}, so it is "
+            f"not their table. For one: {example}"
+        )
+    kinds = {entry.synthetic for entry in entries}
+    if len(kinds | ({order.earlier.synthetic} if order.earlier and not request.prune else kinds)) > 1:
+        raise GalpipeError(
+            f"{order.sample.label} would mix synthetic galaxies with real ones. "
+            "Give mock catalogs a raw tree and a --work folder of their own."
+        )
+    values = {entry.simulation: order.table.values[entry.simulation] for entry in entries}
+    return replace(order.sample, values=values, shards=shards)
+
+
+def _judge(faults: list[str], samples: list[Sample], request: Request, say: Say) -> None:
+    """Stop at faults, all listed at once, unless they may be skipped and something is left."""
+    faults = list(dict.fromkeys(faults))
+    listing = "".join(f"\n  {fault}" for fault in faults)
+    count = f"{len(faults):,} fault{'s' * (len(faults) > 1)} in {request.raw}"
+    if faults and not samples:
+        raise GalpipeError(f"Nothing could be ingested, for {count}:{listing}")
+    if faults and not request.skip_bad:
+        raise GalpipeError(
+            f"{count}:{listing}\nThe store is as it was. Mend them and repeat the command, which reads only what is "
+            "left, or add --skip-bad to go on without them."
+        )
+    if faults:
+        say(f"Skipped {count}:{listing}")
+
+
+def _remove_orphans(manifest: Manifest) -> None:
+    """Shards that the manifest no longer names, and the scratch files of killed writers."""
+    store = store_folder(manifest.work)
+    named = {sample.folder(manifest.work) / shard.name for sample in manifest.samples for shard in sample.shards}
+    for path in [*store.glob("*/*.h5"), *store.rglob(".*.part")]:
+        if path not in named and (NAME.fullmatch(path.name) or path.suffix == ".part"):
+            path.unlink(missing_ok=True)

@@ -1,0 +1,157 @@
+"""The manifest: what the store holds, and what it was made from."""
+
+from dataclasses import dataclass, fields
+from functools import cached_property
+from pathlib import Path
+from typing import Any, NamedTuple, Self
+
+from galpipe.catalog.layout import list_redshifts, name_key, nearest
+from galpipe.catalog.properties import PROPERTIES
+from galpipe.errors import GalpipeError
+from galpipe.files import fingerprint, read_json, write_json
+
+FORMAT = 1
+
+
+class NotIngested(GalpipeError):
+    """The store lacks what was asked for."""
+
+
+class Entry(NamedTuple):
+    """One simulation in a shard."""
+
+    simulation: int
+    galaxies: int
+    spurious: int
+    omega_m: float | None  # in the catalog's header
+    synthetic: bool
+    digest: str  # of its galaxies
+    sources: list[list[Any]]  # each file's name, size and time of change
+
+
+class Shard(NamedTuple):
+    name: str  # <block>-<checksum>.h5
+    entries: list[Entry]
+
+
+@dataclass(frozen=True)
+class Sample:
+    """The galaxies of one suite, set and redshift."""
+
+    suite: str
+    set: str
+    z: float
+    mass_cut: float
+    rows: int  # in the parameter table, downloaded or not
+    ranges: dict[str, tuple[float, float]]  # each parameter's least and greatest value in the whole table
+    values: dict[int, tuple[float, ...]]  # each simulation's parameters
+    shards: list[Shard]
+
+    @staticmethod
+    def label_of(suite: str, set: str, z: float) -> str:
+        return f"{suite} {set} z={z:g}"
+
+    @property
+    def label(self) -> str:
+        return self.label_of(self.suite, self.set, self.z)
+
+    @property
+    def parameters(self) -> tuple[str, ...]:
+        return tuple(self.ranges)
+
+    @property
+    def fixed(self) -> dict[str, float]:
+        return {name: low for name, (low, high) in self.ranges.items() if low == high}
+
+    @cached_property
+    def entries(self) -> dict[int, Entry]:
+        return {entry.simulation: entry for shard in self.shards for entry in shard.entries}
+
+    @cached_property
+    def counts(self) -> dict[int, int]:
+        return {simulation: entry.galaxies for simulation, entry in self.entries.items()}
+
+    @property
+    def synthetic(self) -> bool:
+        return any(entry.synthetic for entry in self.entries.values())
+
+    @cached_property
+    def checksum(self) -> str:
+        """Of the galaxies and their parameters, whichever files they came from."""
+        content = [(number, entry.digest, self.values[number]) for number, entry in self.entries.items()]
+        return fingerprint(self.parameters, content)
+
+    def folder(self, work: Path) -> Path:
+        return store_folder(work) / f"{self.suite}_{self.set}_z{self.z:.2f}"
+
+    def describe(self) -> str:
+        kind = "synthetic galaxies" if self.synthetic else "galaxies"
+        text = (
+            f"{self.label}: {sum(self.counts.values()):,} {kind} with Mstar >= {self.mass_cut:g} Msun/h, "
+            f"from {len(self.counts):,} of {self.rows:,} simulations"
+        )
+        spurious = sum(entry.spurious for entry in self.entries.values())
+        return f"{text}; {spurious:,} with SubhaloFlag = 0 dropped" if spurious else text
+
+    @classmethod
+    def from_json(cls, content: dict[str, Any]) -> Self:
+        restored = {
+            "ranges": {name: tuple(limits) for name, limits in content["ranges"].items()},
+            "values": {int(number): tuple(row) for number, row in content["values"].items()},
+            "shards": [Shard(name, [Entry(*entry) for entry in entries]) for name, entries in content["shards"]],
+        }
+        return cls(**content | restored)
+
+
+@dataclass(frozen=True)
+class Manifest:
+    work: Path
+    samples: list[Sample]
+
+    @classmethod
+    def read(cls, work: Path | str) -> Self:
+        path = manifest_path(Path(work))
+        if not path.exists():
+            raise NotIngested(f"{work} holds no galaxies. Run `galpipe ingest` first, or name another --work folder.")
+        content = read_json(path, FORMAT)
+        try:
+            samples = [Sample.from_json(sample) for sample in content["samples"]]
+            if [sample.checksum for sample in samples] != content["checksums"]:
+                raise ValueError("wrong checksum")
+        except (ValueError, KeyError, TypeError, AttributeError) as error:
+            raise GalpipeError(f"{path} is damaged ({error!r}). Delete it and run `galpipe ingest` again.") from error
+        return cls(Path(work), samples)
+
+    def write(self) -> None:
+        content = {
+            "units": {name: definition.unit for name, definition in PROPERTIES.items()},
+            "entry_fields": Entry._fields,
+            "samples": [
+                {field.name: getattr(sample, field.name) for field in fields(sample)} for sample in self.samples
+            ],
+            "checksums": [sample.checksum for sample in self.samples],
+        }
+        write_json(manifest_path(self.work), content, FORMAT)
+
+    def find(self, suite: str, set: str | None = None, z: float = 0.0) -> Sample:
+        """Without `set`, the suite's only one, or else LH."""
+        of_suite = [sample for sample in self.samples if name_key(sample.suite) == name_key(suite)]
+        if not of_suite:
+            suites = ", ".join(dict.fromkeys(sample.suite for sample in self.samples))
+            raise NotIngested(f"{suite} is not ingested; the store has {suites}.")
+        suite, sets = of_suite[0].suite, list(dict.fromkeys(sample.set for sample in of_suite))
+        set = set.upper() if set else sets[0] if len(sets) == 1 else "LH"
+        held = {sample.z: sample for sample in of_suite if sample.set == set}
+        if not held:
+            raise NotIngested(f"{suite} {set} is not ingested; of {suite} the store has {', '.join(sets)}.")
+        if (found := nearest(held, z)) is None:
+            raise NotIngested(f"{suite} {set} is not ingested at z = {z:g}; the store has {list_redshifts(held)}.")
+        return held[found]
+
+
+def store_folder(work: Path) -> Path:
+    return work / "store"
+
+
+def manifest_path(work: Path) -> Path:
+    return store_folder(work) / "manifest.json"

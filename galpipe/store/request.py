@@ -1,0 +1,32 @@
+"""What one ingest is asked to do."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from galpipe.errors import GalpipeError
+
+LOWEST_CUT, HIGHEST_CUT = 1e4, 1e14  # Msun/h
+
+
+@dataclass(frozen=True)
+class Request:
+    raw: Path
+    work: Path
+    suites: Sequence[str] = ()  # all that are there
+    sets: Sequence[str] = ()
+    redshifts: Sequence[float] = ()
+    mass_cut: float | None = None  # each sample's earlier one, or else MASS_CUT
+    skip_bad: bool = False
+    prune: bool = False
+
+    def __post_init__(self) -> None:
+        if self.mass_cut is not None and not LOWEST_CUT <= self.mass_cut <= HIGHEST_CUT:
+            raise GalpipeError(f"The mass cut is in Msun/h, such as 5e8; {self.mass_cut:g} cannot be meant.")
+
+    def arguments(self) -> list[str]:
+        """As `galpipe ingest` takes them."""
+        cuts = [self.mass_cut] if self.mass_cut else []
+        options = {"work": [self.work], "suite": self.suites, "set": self.sets, "z": self.redshifts, "mass-cut": cuts}
+        flags = ["--skip-bad"] * self.skip_bad + ["--prune"] * self.prune
+        return [*(f"--{name}={value}" for name in options for value in options[name]), *flags, "--", str(self.raw)]

@@ -1,0 +1,84 @@
+"""Shards: the galaxies of one block of simulations, in an HDF5 file that is named after its own checksum.
+
+So a new shard never replaces one that the manifest still names, and one left by an interrupted ingest proves itself.
+"""
+
+import hashlib
+import io
+import json
+import re
+import zlib
+from pathlib import Path
+from typing import NamedTuple
+
+import h5py
+import numpy as np
+
+from galpipe.catalog.properties import PROPERTIES
+from galpipe.errors import GalpipeError
+from galpipe.files import atomic, check_format
+from galpipe.store.manifest import FORMAT, Entry, Shard
+
+BLOCK = 32  # simulations
+NAME = re.compile(r"\d{4,}-[0-9a-f]{8}\.h5")
+
+
+class DamagedShard(GalpipeError):
+    """A shard is missing, or is not what was written."""
+
+
+class Box(NamedTuple):
+    """One simulation's galaxies."""
+
+    entry: Entry
+    subhalo: np.ndarray
+    properties: np.ndarray
+
+
+def galaxy_digest(subhalo: np.ndarray, properties: np.ndarray) -> str:
+    return hashlib.sha256(subhalo.astype("<i8").tobytes() + properties.astype("<f4").tobytes()).hexdigest()[:12]
+
+
+def shard_paths(folder: Path, block: int) -> list[Path]:
+    return sorted(folder.glob(f"{block:04d}-*.h5"))
+
+
+def write_shard(folder: Path, block: int, mass_cut: float, boxes: list[Box]) -> Shard:
+    entries = [box.entry for box in boxes]
+    image = io.BytesIO()  # built in memory, since HDF5 does not recover from a full disk
+    with h5py.File(image, "w") as file:
+        file.attrs.update(format=FORMAT, mass_cut=mass_cut)
+        file["entries"] = np.bytes_(json.dumps(entries))
+        file["subhalo"] = np.concatenate([box.subhalo for box in boxes], dtype="<i4")
+        file["properties"] = np.hstack([box.properties for box in boxes], dtype="<f4")
+        file["properties"].attrs["names"] = list(PROPERTIES)
+    name = f"{block:04d}-{zlib.crc32(image.getbuffer()):08x}.h5"
+    with atomic(folder / name) as scratch:
+        scratch.write_bytes(image.getbuffer())
+    return Shard(name, entries)
+
+
+def read_shard(path: Path) -> tuple[float, list[Box]]:
+    """Its mass cut and its simulations, once its checksum has been verified."""
+    remedy = "Run `galpipe ingest` again, which rebuilds it."
+    try:
+        image = path.read_bytes()
+    except FileNotFoundError as error:
+        raise DamagedShard(f"{path} is missing. {remedy}") from error
+    if not path.name.endswith(f"-{zlib.crc32(image):08x}.h5"):
+        raise DamagedShard(f"{path} is damaged: its checksum is wrong. {remedy}")
+    with h5py.File(io.BytesIO(image)) as file:
+        check_format(path, file.attrs["format"], FORMAT)
+        mass_cut = float(file.attrs["mass_cut"])
+        entries = [Entry(*entry) for entry in json.loads(file["entries"][()])]
+        subhalo, properties = (_view(image, file[name]) for name in ("subhalo", "properties"))
+    boxes, stop = [], 0
+    for entry in entries:
+        rows = slice(stop, stop := stop + entry.galaxies)
+        boxes.append(Box(entry, subhalo[rows], properties[:, rows]))
+    return mass_cut, boxes
+
+
+def _view(image: bytes, dataset: h5py.Dataset) -> np.ndarray:
+    """A contiguous dataset where it lies in the verified bytes, without a copy."""
+    return np.ndarray(dataset.shape, dataset.dtype, image, dataset.id.get_offset() or 0)
