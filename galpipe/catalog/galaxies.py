@@ -41,7 +41,7 @@ def above_cut(mstar: np.ndarray, mass_cut: float) -> np.ndarray:
 
 
 def check_values(path: Path, name: str, values: np.ndarray, subhalo: np.ndarray | range) -> None:
-    if len(values) and not (values.min() >= 0 and values.max() < np.inf):
+    if not _valid(values):
         wrong = np.flatnonzero(~np.isfinite(values) | (values < 0))
         value = values[wrong[0]]
         cause = "NaN" if np.isnan(value) else "negative" if value < 0 else "infinite"
@@ -53,5 +53,10 @@ def check_values(path: Path, name: str, values: np.ndarray, subhalo: np.ndarray 
 
 
 def check_galaxies(path: Path, properties: np.ndarray, subhalo: np.ndarray) -> None:
-    for name, values in zip(PROPERTIES, properties, strict=True):
-        check_values(path, name, values, subhalo)
+    if not _valid(properties):
+        for name, values in zip(PROPERTIES, properties, strict=True):
+            check_values(path, name, values, subhalo)
+
+
+def _valid(values: np.ndarray) -> bool:
+    return not values.size or bool(values.min() >= 0 and values.max() < np.inf)

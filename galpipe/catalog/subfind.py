@@ -1,4 +1,4 @@
-"""SUBFIND catalogs, whole or in chunks. h5py's low-level calls cost a third of its usual ones on files this small."""
+"""SUBFIND catalogs, whole or in chunks, by h5py's low-level calls: its usual ones cost more than the data do."""
 
 import math
 import os
@@ -96,17 +96,16 @@ def _read_chunk(path: Path, mass_cut: float) -> tuple[Header, int, Catalog]:
         _check_units(path, file)
         subhalo, properties, spurious, size = np.empty(0, int), np.empty((len(PROPERTIES), 0), np.float32), 0, 0
         if header.subhalos != 0:
-            group = h5g.open(file, b"Subhalo") if file.links.exists(b"Subhalo") else None
-            _check_fields(path, group)
+            group = _subhalo_group(path, file)
             masses = _field(path, group, "SubhaloMassType", header.subhalos)
             size = len(masses)
-            mstar = np.multiply(masses[:, PROPERTIES["Mstar"].particle_type], MASS_UNIT, dtype=float)
+            mstar = masses[:, PROPERTIES["Mstar"].particle_type] * MASS_UNIT
             check_values(path, "Mstar", mstar, range(size))
             subhalo = np.flatnonzero(above_cut(mstar, mass_cut))
             if group.links.exists(FLAG.encode()):
                 genuine = _field(path, group, FLAG, size)[subhalo] != 0
                 subhalo, spurious = subhalo[genuine], int((~genuine).sum())
-            fields = {"SubhaloMassType": masses[subhalo]}
+            fields = {"SubhaloMassType": masses.take(subhalo, 0)}
             fields |= {name: _field(path, group, name, size).take(subhalo, 0) for name in FIELDS if name not in fields}
             properties = _properties(fields, len(subhalo))
     check_galaxies(path, properties, subhalo)
@@ -121,7 +120,7 @@ def _properties(fields: dict[str, np.ndarray], count: int) -> np.ndarray:
             values = values[:, definition.particle_type]
         elif values.ndim == 2:
             values = np.sqrt(np.einsum("ij,ij->i", values, values, dtype=float))
-        row[:] = np.multiply(values, definition.scale, dtype=float)
+        row[:] = values * definition.scale
     return properties
 
 
@@ -176,12 +175,17 @@ def _check_units(path: Path, file: h5f.FileID) -> None:
                 raise GalpipeError(f"{path} has {name} = {found:g}. Convert it to the units of CAMELS ({expected:g}).")
 
 
-def _check_fields(path: Path, group: h5g.GroupID | None) -> None:
-    missing = [name for name in FIELDS if group is None or not group.links.exists(name.encode())]
+def _subhalo_group(path: Path, file: h5f.FileID) -> h5g.GroupID:
+    if not file.links.exists(b"Subhalo"):
+        raise GalpipeError(f"{path} has no Subhalo group. Is it a snapshot, rather than a SUBFIND catalog?")
+    group = h5g.open(file, b"Subhalo")
+    exists = group.links.exists
+    missing = [name for name in FIELDS if not exists(name.encode())]
     if {"SubhaloSFR", "SubhaloStarMetallicity"} <= set(missing) and "SubhaloMass" not in missing:
         raise GalpipeError(f"{path} is from a dark-matter-only run: it has no stars. Use the hydrodynamic run.")
     if missing:
         raise GalpipeError(f"{path} lacks Subhalo/{', '.join(missing)}. Download the whole SUBFIND catalog.")
+    return group
 
 
 def _field(path: Path, group: h5g.GroupID, name: str, size: float | None) -> np.ndarray:
@@ -192,6 +196,6 @@ def _field(path: Path, group: h5g.GroupID, name: str, size: float | None) -> np.
         raise GalpipeError(f"{path}: Subhalo/{name} has shape {shape}, not {expected}. Download it again.")
     if shape[0] > MAX_SUBHALOS:
         raise GalpipeError(f"{path} holds over {MAX_SUBHALOS:,} subhalos, the limit for one file. Use its chunks.")
-    values = np.empty(shape, dataset.dtype)
-    dataset.read(h5s.ALL, h5s.ALL, values)
+    values = np.empty(shape, np.float32)
+    dataset.read(h5s.ALL, h5s.ALL, values, h5t.NATIVE_FLOAT)
     return values

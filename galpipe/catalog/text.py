@@ -12,6 +12,7 @@ from galpipe.errors import GalpipeError
 
 MAX_LINE = 100_000  # characters
 HEAD = 1000  # lines in which to find the header, and then rows in which to find the decimal mark
+MAX_TITLES = 50  # lines above the header that are neither empty nor comments
 WHITESPACE = " "
 SEPARATORS = ("\t", ";", ",", "|", WHITESPACE)
 
@@ -62,6 +63,8 @@ def sniff(path: Path, known: Callable[[str], object]) -> Dialect:
     A table with no such line gets a dialect without names.
     """
     lines = list(islice(read_lines(path), HEAD))
+    filled = [number for number, line in enumerate(lines, start=1) if _holds_data(line)][: MAX_TITLES + 2]
+    lines = lines[: filled[-1]] if filled else lines
     dialect = _header(lines, known) or _headless(lines)
     columns = [index for index, name in enumerate(dialect.names) if known(name)]
     cells = (

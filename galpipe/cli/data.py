@@ -1,14 +1,12 @@
 """Commands for the data: ingest, mock and inspect."""
 
 import signal
-from functools import partial
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from galpipe.cli.common import RAW, WORK, Raw, Work
-from galpipe.errors import GalpipeError
 from galpipe.store.request import Request
 
 
@@ -28,34 +26,19 @@ def ingest(
     ] = None,
 ) -> None:
     """Read CAMELS catalogs into the work folder's store. Also runs under mpiexec or srun."""
+    from galpipe.store.start import start
+
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that the ranks end with this process
-    _ingest(Request(raw, work, suite or (), set or (), z or (), mass_cut, skip_bad, prune), ranks)
+    if not start(Request(raw, work, suite or (), set or (), z or (), mass_cut, skip_bad, prune), ranks):
+        raise typer.Exit(1)
 
 
 def start_ingest(raw: Path, work: Path) -> None:
     """What a plain `galpipe ingest RAW --work WORK` does."""
-    _ingest(Request(raw, work), None)
+    from galpipe.store.start import start
 
-
-def _ingest(request: Request, ranks: int | None) -> None:
-    from galpipe.store.world import World, default_ranks, find_mpiexec, launched_ranks, run_ranks
-
-    if not launched_ranks() and (ranks := ranks or default_ranks()) > 1:
-        if mpiexec := find_mpiexec():
-            status = run_ranks(mpiexec, ranks, ["ingest", *request.arguments()])
-            if status == 1:  # rank 0 has said why
-                raise typer.Exit(status)
-            if status:
-                raise GalpipeError(
-                    f"A rank ended early (mpiexec's status was {status}). The earlier store is intact, and the same "
-                    "command goes on from here; with --ranks 1 it needs no MPI."
-                )
-            return
-        print("There is no mpiexec, so one process reads every catalog. `pip install mpich` brings one.")
-
-    from galpipe.store import ingest
-
-    ingest.ingest(request, World.join() if launched_ranks() else World(), partial(print, flush=True))
+    if not start(Request(raw, work)):
+        raise typer.Exit(1)
 
 
 def mock(

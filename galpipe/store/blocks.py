@@ -34,6 +34,14 @@ class Block:
     def __len__(self) -> int:
         return len(self.sources) + len(self.vanished)
 
+    def changed(self, earlier: dict[int, Entry]) -> int:
+        """How many of its catalogs are not as these entries record them."""
+        same = 0
+        for simulation, (source, _) in self.sources.items():
+            with suppress(OSError, KeyError):
+                same += earlier[simulation].sources == _stamps(source)
+        return len(self.sources) - same
+
     def build(self) -> Built:
         """Read the catalogs that no shard of this block holds as they now are."""
         shards = self._intact_shards()
@@ -41,7 +49,7 @@ class Block:
         boxes, faults, read, disputed = [], [], 0, 0
         for simulation, (source, omega_m) in self.sources.items():
             try:
-                stamps = [_stamp(path) for path in source.files]
+                stamps = _stamps(source)
                 same = (box for box in stored if box.entry.simulation == simulation and box.entry.sources == stamps)
                 if (box := next(same, None)) is None:
                     box = self._read(simulation, source, stamps)
@@ -98,7 +106,7 @@ class Block:
         return write_shard(self.folder, self.index, self.mass_cut, boxes) if boxes else None
 
 
-def _stamp(path: Path) -> list:
+def _stamps(source: Source) -> list[list]:
     """Without the tree's own path, so that moving it changes nothing."""
-    status = path.stat()
-    return ["/".join(path.parts[-2:]), status.st_size, status.st_mtime_ns]
+    statuses = {"/".join(path.parts[-2:]): path.stat() for path in source.files}
+    return [[name, status.st_size, status.st_mtime_ns] for name, status in statuses.items()]

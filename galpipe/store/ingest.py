@@ -2,16 +2,15 @@
 
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from dataclasses import replace
-from pathlib import Path
 
 from galpipe.catalog.tree import find_holdings
 from galpipe.errors import GalpipeError
 from galpipe.store.blocks import Block, Built
-from galpipe.store.manifest import Manifest, NotIngested, Sample, store_folder
+from galpipe.store.manifest import Manifest, Sample, manifest_path, store_folder
 from galpipe.store.request import Request
-from galpipe.store.shards import NAME
+from galpipe.store.shards import BLOCK, NAME
 from galpipe.store.survey import Order, Survey
 from galpipe.store.world import World
 
@@ -25,46 +24,55 @@ def ingest(request: Request, world: World | None = None, say: Say = print) -> No
         if world.rank:
             world.serve()
             return
-        holdings = find_holdings(request.raw)
-        with _locked(request.work, say):
-            stored = []
-            with suppress(NotIngested):
-                stored = Manifest.read(request.work).samples
-            survey = Survey.of(request, holdings, stored)
-            for note in survey.notes:
-                say(note)
-            results = _build([block for order in survey.orders for block in order.blocks], world, say)
-            built = iter(results)
-            samples = [_sample(order, [next(built) for _ in order.blocks], request) for order in survey.orders]
-            samples = [sample for sample in samples if sample.shards]
-            _judge(survey.faults + [fault for result in results for fault in result.faults], samples, request, say)
-            merged = survey.stored | {sample.label: sample for sample in samples}
-            manifest = Manifest(request.work, sorted(merged.values(), key=lambda s: (s.suite, s.set, s.z)))
-            if manifest.samples != stored:
-                manifest.write()
-            _remove_orphans(manifest)
-        for sample in samples:
-            say(sample.describe())
-        read, ranks = sum(result.read for result in results), f"{world.size} rank{'s' * (world.size > 1)}"
-        done = f"Read {read:,} catalog{'s' * (read > 1)} on {ranks}" if read else "No catalog has changed"
-        say(f"{done}; {store_folder(request.work)} is up to date.")
+        with _surveyed(request, say) as survey:
+            _carry_out(survey, world, say)
+
+
+def ingest_if_quick(request: Request, say: Say = print) -> bool:
+    """Ingest in this process if that is quicker than starting ranks; otherwise change nothing and return False."""
+    with _surveyed(request, say) as survey:
+        if quick := survey.changed <= BLOCK:
+            _carry_out(survey, World(), say)
+    return quick
+
+
+def _carry_out(survey: Survey, world: World, say: Say) -> None:
+    request = survey.request
+    for note in survey.notes:
+        say(note)
+    results = _build(survey.blocks, world, say)
+    built = iter(results)
+    samples = [_sample(order, [next(built) for _ in order.blocks], request) for order in survey.orders]
+    samples = [sample for sample in samples if sample.shards]
+    _judge(survey.faults + [fault for result in results for fault in result.faults], samples, request, say)
+    merged = survey.stored | {sample.label: sample for sample in samples}
+    manifest = Manifest(request.work, sorted(merged.values(), key=lambda sample: (sample.suite, sample.set, sample.z)))
+    if manifest.samples != list(survey.stored.values()):
+        manifest.write()
+    _remove_orphans(manifest)
+    for sample in samples:
+        say(sample.describe())
+    read, ranks = sum(result.read for result in results), f"{world.size} rank{'s' * (world.size > 1)}"
+    done = f"Read {read:,} catalog{'s' * (read > 1)} on {ranks}" if read else "No catalog had to be read"
+    say(f"{done}; {store_folder(request.work)} is up to date.")
 
 
 @contextmanager
-def _locked(work: Path, say: Say) -> Iterator[None]:
+def _surveyed(request: Request, say: Say) -> Iterator[Survey]:
+    """The survey, which stays true while this holds the store's lock."""
     from filelock import FileLock, Timeout  # slow to import, and only rank 0 needs it
 
-    store_folder(work).mkdir(parents=True, exist_ok=True)
-    lock = FileLock(store_folder(work) / ".lock")
+    holdings = find_holdings(request.raw)
+    store_folder(request.work).mkdir(parents=True, exist_ok=True)
+    lock = FileLock(store_folder(request.work) / ".lock")
     try:
-        lock.acquire(blocking=False)
+        held = lock.acquire(blocking=False)
     except Timeout:
-        say(f"Another ingest is writing to {work}; waiting for it to end.")
-        lock.acquire()
-    try:
-        yield
-    finally:
-        lock.release()
+        say(f"Another ingest is writing to {request.work}; waiting for it to end.")
+        held = lock.acquire()
+    with held:
+        stored = Manifest.read(request.work).samples if manifest_path(request.work).exists() else []
+        yield Survey.of(request, holdings, stored)
 
 
 def _build(blocks: list[Block], world: World, say: Say) -> list[Built]:

@@ -51,6 +51,19 @@ class Survey:
             _refuse_mixture(order)
         return survey
 
+    @property
+    def blocks(self) -> list[Block]:
+        return [block for order in self.orders for block in order.blocks]
+
+    @property
+    def changed(self) -> int:
+        """How many catalogs are new to the store, or wanted with another cut."""
+        count = 0
+        for sample, earlier, _, blocks in self.orders:
+            entries = earlier.entries if earlier and earlier.mass_cut == sample.mass_cut else {}
+            count += sum(block.changed(entries) for block in blocks)
+        return count
+
     def _asked_for(self, holdings: list[Holding]) -> list[Holding]:
         everything = ", ".join(holding.label for holding in holdings)
         for kind, names in (("suite", self.request.suites), ("set", self.request.sets)):

@@ -1,22 +1,16 @@
-"""The MPI ranks of an ingest: starting them, joining them, and sharing work among them."""
+"""The MPI ranks of an ingest: joining them, and sharing work among them."""
 
 import os
-import shutil
-import subprocess
-import sys
 import time
 import traceback
 from collections.abc import Callable, Iterator, Sequence
-from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self, TypeVar
 
 from galpipe.errors import GalpipeError, explain
-from galpipe.hardware import cores
 
 if TYPE_CHECKING:
     from mpi4py.MPI import Intracomm
 
-MAX_RANKS_OUTSIDE_JOB = 8  # a login node is shared
 POLL_SECONDS = 0.002  # MPI's own waiting spins, which would take a core from a rank that works
 INTERRUPTED = 130
 
@@ -32,30 +26,6 @@ def launched_ranks() -> int:
     if tasks > 1 and "SLURM_PTY_PORT" not in os.environ:
         sizes.append(tasks)
     return max(*sizes, "PMIX_RANK" in os.environ and not tasks)
-
-
-def default_ranks() -> int:
-    return cores() if "SLURM_JOB_ID" in os.environ else min(cores(), MAX_RANKS_OUTSIDE_JOB)
-
-
-def find_mpiexec() -> str | None:
-    """The one installed with this Python, whose environment need not be active, or else the PATH's."""
-    return shutil.which("mpiexec", path=Path(sys.executable).parent) or shutil.which("mpiexec")
-
-
-def run_ranks(mpiexec: str, ranks: int, arguments: list[str]) -> int:
-    """Run `galpipe` with these arguments on ranks of this machine, and return their exit status."""
-    # Without Slurm's variables mpiexec forks here, rather than asking srun for tasks that the job may not have.
-    environment = {name: value for name, value in os.environ.items() if not name.startswith(("SLURM", "PMI"))}
-    environment |= {"OMP_NUM_THREADS": "1", "OMPI_MCA_rmaps_base_oversubscribe": "1"}
-    command = [mpiexec, "-n", str(ranks), sys.executable, "-m", "galpipe", *arguments]
-    with subprocess.Popen(command, env=environment, stdin=subprocess.DEVNULL) as process:
-        try:
-            return process.wait()
-        except KeyboardInterrupt:
-            process.terminate()
-            process.wait()
-            raise
 
 
 class World:
