@@ -1,6 +1,10 @@
 """The paper's four metrics (Eqs. 5 to 8), and their intervals from bootstrapping simulations."""
 
+import math
+from collections.abc import Sequence
+
 import numpy as np
+import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 
 METRICS = ("rmse", "epsilon", "r2", "chi2")
@@ -8,6 +12,21 @@ LEVEL = 0.95
 RESAMPLES = 1000
 
 Floats = NDArray[np.float64]
+
+
+def leading(parameters: Sequence[str]) -> str:
+    """The parameter that cuts, rankings and most figures are about."""
+    return "Omega_m" if "Omega_m" in parameters else parameters[0]
+
+
+def galaxy_chi2(predictions: pd.DataFrame, parameter: str) -> pd.Series:
+    """Eq. 10."""
+    return ((predictions[parameter] - predictions[f"{parameter}_mean"]) / predictions[f"{parameter}_std"]) ** 2
+
+
+def triple(parameter: str) -> list[str]:
+    """The columns that hold a parameter's truth, mean and standard deviation."""
+    return [parameter, f"{parameter}_mean", f"{parameter}_std"]
 
 
 def scores(truth: ArrayLike, mean: ArrayLike, std: ArrayLike) -> dict[str, float]:
@@ -27,6 +46,17 @@ def scores_with_intervals(
     sums = resampled_sums([np.ones(terms.shape[1]), *terms], simulation)
     with np.errstate(invalid="ignore"):
         return with_intervals(_from_sums(sums[1:]) | {"kept": sums[1] / sums[0]})
+
+
+def shares(conditions: ArrayLike, simulation: ArrayLike) -> pd.DataFrame:
+    """For each row of `conditions`, the `share` of galaxies that meet it, with `share_low` and `share_high`."""
+    count, *met = resampled_sums([np.ones(np.size(simulation)), *np.asarray(conditions)], simulation)
+    return pd.DataFrame(with_intervals({"share": sums / count}) for sums in met)
+
+
+def normal_share(widths: Floats) -> Floats:
+    """The share of a Gaussian that lies within each of `widths` standard deviations of its mean."""
+    return np.array([math.erf(width / math.sqrt(2)) for width in widths])
 
 
 def resampled_sums(terms: ArrayLike, simulation: ArrayLike) -> Floats:

@@ -1,0 +1,87 @@
+"""Backward elimination of properties with gradient-boosted trees."""
+
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+import xgboost
+
+from galpipe.hardware import cores
+
+
+class Effort(NamedTuple):
+    galaxies: int  # the most that a fit sees
+    trees: int
+    depth: int
+    rate: float
+    bins: int
+
+
+# Few bins: with many, the trees learn to tell a training simulation by the value of a given parameter.
+SCREEN = Effort(galaxies=40_000, trees=50, depth=6, rate=0.35, bins=64)
+CLOSE = Effort(galaxies=300_000, trees=100, depth=7, rate=0.25, bins=64)
+NEAR_TIE = 0.03  # candidates whose screened RMSE is within this of the best get a close look
+FINALISTS = 4
+METHOD = (SCREEN, CLOSE, NEAR_TIE, FINALISTS)
+
+
+class Fit(NamedTuple):
+    properties: tuple[str, ...]
+    rmse: float  # on the validation galaxies
+    trees: xgboost.Booster
+
+
+@dataclass
+class Elimination:
+    """Chooses sets of properties on `valid`. It is never shown the test galaxies until a set is chosen."""
+
+    train: pd.DataFrame  # both with a `weight` column
+    valid: pd.DataFrame
+    parameter: str
+    given: tuple[str, ...] = ()
+
+    def __post_init__(self) -> None:
+        # Shuffled once, so that every candidate sees the same galaxies and their differences are not sampling noise.
+        self.train = self.train.sample(min(len(self.train), CLOSE.galaxies), random_state=0)
+
+    def best(self, candidates: Sequence[tuple[str, ...]]) -> Fit:
+        """The set with the lowest RMSE: quick fits screen them all, and close fits settle the near-ties."""
+        if len(candidates) > 1:
+            screened = self.fit_all(candidates, SCREEN)
+            near = [fit.properties for fit in screened if fit.rmse <= (1 + NEAR_TIE) * screened[0].rmse]
+            candidates = near[:FINALISTS]
+        return self.fit_all(candidates, CLOSE)[0]
+
+    def fit_all(self, candidates: Sequence[tuple[str, ...]], effort: Effort) -> list[Fit]:
+        """Best first. Fits side by side use the cores better than the threads of one fit do."""
+        threads = max(1, cores() // len(candidates))
+        with ThreadPoolExecutor(cores()) as pool:
+            fits = pool.map(lambda properties: self.fit(properties, effort, threads), candidates)
+            return sorted(fits, key=lambda fit: fit.rmse)
+
+    def fit(self, properties: tuple[str, ...], effort: Effort, threads: int) -> Fit:
+        train = self.train.iloc[: effort.galaxies]
+        matrix = xgboost.QuantileDMatrix(
+            self._inputs(train, properties),
+            train[self.parameter].to_numpy(),
+            weight=train["weight"].to_numpy() / train["weight"].mean(),
+            max_bin=effort.bins,
+            nthread=threads,
+        )
+        settings = {"max_depth": effort.depth, "eta": effort.rate, "max_bin": effort.bins, "nthread": threads}
+        trees = xgboost.train(settings, matrix, effort.trees)
+        squared = self.squared_errors(trees, properties, self.valid)
+        return Fit(properties, float(np.sqrt(np.average(squared, weights=self.valid["weight"]))), trees)
+
+    def squared_errors(self, trees: xgboost.Booster, properties: tuple[str, ...], frame: pd.DataFrame) -> np.ndarray:
+        return (trees.inplace_predict(self._inputs(frame, properties)) - frame[self.parameter].to_numpy(float)) ** 2
+
+    def _inputs(self, frame: pd.DataFrame, properties: tuple[str, ...]) -> np.ndarray:
+        return frame[[*properties, *self.given]].to_numpy(np.float32)
+
+
+def without_each(properties: Sequence[str]) -> list[tuple[str, ...]]:
+    return [tuple(name for name in properties if name != dropped) for dropped in properties]

@@ -1,0 +1,173 @@
+"""Score each model of a campaign on its tests, and write the result tables."""
+
+import hashlib
+from collections import defaultdict
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from galpipe import __version__
+from galpipe.analysis.combination import combination_scores
+from galpipe.analysis.cuts import ALL, CUTS, kept_by
+from galpipe.analysis.metrics import leading, scores, scores_with_intervals, triple
+from galpipe.analysis.ranking import ranking_key
+from galpipe.analysis.results import DENSITY_FIGURES, DENSITY_PROPERTIES, Evaluation, Results, ScoredTest
+from galpipe.catalog.layout import name_key, nearest
+from galpipe.errors import GalpipeError
+from galpipe.files import fingerprint
+from galpipe.model.data import TrainingData, galaxies
+from galpipe.model.model import Model
+from galpipe.model.selection import SHARED_PARAMETERS
+from galpipe.search.history import history
+from galpipe.search.job import RANKING_FIGURE, StudySpec
+from galpipe.search.plan import Plan, Study, Test
+from galpipe.store.manifest import Sample
+
+
+class Unscorable(GalpipeError):
+    """A test that a model cannot be given. The report says why."""
+
+
+def evaluate(plan: Plan) -> None:
+    """Bring WORK/results up to date for the models that exist."""
+    trained = [study for study in plan.studies if study.model_paths[0].exists()]
+    if not trained:
+        raise GalpipeError(f"No study in {plan.work} has a model yet. Run `python -m galpipe.launch` to its end.")
+    waiting = [f"The study {study.name} has no model yet." for study in plan.studies if study not in trained]
+    evaluations = [_evaluation(plan.work, study) for study in trained]
+    Results(plan.work, plan.job.title, [*plan.left_out, *waiting], evaluations).write()
+
+
+def _evaluation(work: Path, study: Study) -> Evaluation:
+    spec, trials = study.spec, history(study)
+    paths = [path for path in study.model_paths if path.exists()]
+    data = {sample.label: sample.checksum for sample in (*study.samples, *(test.sample for test in study.tests))}
+    ranking = ranking_key(work, spec.task) if RANKING_FIGURE in spec.figures else None
+    models = [hashlib.sha256(path.read_bytes()).hexdigest() for path in paths]
+    made_from = fingerprint(__version__, spec.model_dump(mode="json"), data, models, ranking, trials.to_json())
+    folder = Evaluation.folder_of(work, study.name)
+    if Evaluation.is_current(folder, made_from):
+        return Evaluation.read(folder)
+
+    model, *reseeded = map(Model.load, paths)
+    parts: dict[str, list[pd.DataFrame]] = defaultdict(list)
+    tests, skipped = [], []
+    for test in study.tests:
+        try:
+            scored, tables = _score(work, study, test, model, reseeded)
+        except Unscorable as cause:
+            skipped.append(f"{study.name} is not scored on {test.sample.label}: {cause}.")
+            continue
+        tests.append(scored)
+        for name, table in tables.items():
+            parts[name].append(table.assign(sample=scored.label)[["sample", *table.columns]])
+    tables = {name: pd.concat(part, ignore_index=True) for name, part in parts.items()}
+    tables |= {"history": trials, "training": _training_galaxies(work, spec)}
+    evaluation = Evaluation(
+        folder,
+        made_from,
+        spec=spec,
+        train="+".join(sample.suite for sample in study.samples),
+        z=study.samples[0].z,
+        mass_cut=model.card.mass_cut,
+        parameter=leading(spec.parameters),
+        synthetic=model.card.synthetic or any(test.sample.synthetic for test in study.tests),
+        holds=model.describe(),
+        settings=dict(model.card.settings),
+        provenance=dict(model.card.provenance),
+        data=data,
+        tests=tests,
+        skipped=skipped,
+        ranking=ranking,
+        tables=list(tables),
+    )
+    evaluation.write(tables)
+    return evaluation
+
+
+def _score(
+    work: Path, study: Study, test: Test, model: Model, reseeded: list[Model]
+) -> tuple[ScoredTest, dict[str, pd.DataFrame]]:
+    sample, lead = test.sample, leading(study.spec.parameters)
+    parameters = _comparable(study, sample)
+    offered = galaxies(work, study.spec.task, sample, None if test.simulations == "all" else "test")
+    offered = offered[~offered["simulation"].isin(model.card.trained_on.get(f"{sample.suite}/{sample.set}", ()))]
+    if offered.empty:
+        raise Unscorable("it has no galaxies in test simulations that the model has not trained on")
+    inferred = model.infer(offered)
+    answered = inferred[f"{lead}_mean"].notna()
+    if not answered.any():
+        raise Unscorable(f"the model gives no galaxy a number ({inferred['reason'].iloc[0]})")
+    frame = offered[answered]
+    predictions = frame.join(inferred)[
+        ["simulation", "subhalo", *DENSITY_PROPERTIES]
+        + [column for name in parameters for column in triple(name)]
+        + ["outlier_score", "outlier"]
+    ]
+    same_z = nearest([sample.z], study.spec.z) is not None
+    tables = {"predictions": predictions, "metrics": pd.DataFrame(_metrics(predictions, parameters, lead))}
+    if same_z:
+        tables["combined"] = combination_scores(model, frame, predictions, lead)
+    if reseeded:
+        tables["seeds"] = pd.DataFrame(_seed_scores([model, *reseeded], frame, parameters))
+    scored = ScoredTest(
+        sample.label,
+        sample.suite,
+        sample.set,
+        sample.z,
+        parameters,
+        own=sample in study.samples,
+        same_z=same_z,
+        whole=test.simulations == "all",
+        density_figure=_density_figure(study.spec, sample) if same_z else None,
+        simulations=frame["simulation"].nunique(),
+        galaxies=len(frame),
+        unscored=len(offered) - len(frame),
+    )
+    return scored, tables
+
+
+def _comparable(study: Study, sample: Sample) -> list[str]:
+    """The model's parameters that mean the same in `sample`."""
+    shared = list(sample.parameters)
+    if sample.suite not in {own.suite for own in study.samples}:
+        shared = [name for name in shared if name in SHARED_PARAMETERS]
+    for name in (leading(study.spec.parameters), *study.spec.given):
+        if name not in shared:
+            raise Unscorable(f"{name} is missing there, or means something else in another suite")
+    return [name for name in study.spec.parameters if name in shared]
+
+
+def _metrics(predictions: pd.DataFrame, parameters: list[str], lead: str) -> Iterator[dict[str, Any]]:
+    for name in parameters:
+        truth, mean, std = (predictions[column] for column in triple(name))
+        for cut in CUTS if name == lead else [ALL]:
+            row = scores_with_intervals(truth, mean, std, predictions["simulation"], kept_by(cut, predictions, lead))
+            yield {"parameter": name, "cut": cut} | row
+
+
+def _seed_scores(models: list[Model], frame: pd.DataFrame, parameters: list[str]) -> Iterator[dict[str, Any]]:
+    for number, model in enumerate(models):
+        predictions = frame.join(model.infer(frame))
+        for name in parameters:
+            yield {"parameter": name, "model": number} | scores(*(predictions[column] for column in triple(name)))
+
+
+def _density_figure(spec: StudySpec, sample: Sample) -> int | None:
+    """Figures 8 to 11 follow the tests as the job lists them, so that a missing suite renumbers nothing."""
+
+    def key(suite: str | None, set_: str | None) -> tuple[str, str]:
+        return name_key(suite or spec.suites[0]), name_key(set_ or spec.set or "")
+
+    listed = [key(test.suite, test.set) for test in spec.tests if test.z in (None, spec.z)]
+    order = dict.fromkeys([own for suite in spec.suites if (own := key(suite, None)) not in listed] + listed)
+    figures = dict(zip(order, DENSITY_FIGURES, strict=False))
+    return figures.get(key(sample.suite, sample.set)) or figures.get(key(sample.suite, None))
+
+
+def _training_galaxies(work: Path, spec: StudySpec) -> pd.DataFrame:
+    """Enough of them to draw the prior that the model learnt, and the density of Figures 8 to 11."""
+    properties = DENSITY_PROPERTIES if set(spec.figures) & set(DENSITY_FIGURES) else ()
+    return TrainingData.read(work, spec.task).train[["weight", *spec.parameters, *properties]]

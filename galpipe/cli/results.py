@@ -1,0 +1,63 @@
+"""Commands for the results: report and rank."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from galpipe.cli.common import WORK, Work
+from galpipe.errors import GalpipeError
+
+
+def report(work: Work = WORK) -> None:
+    """Score the last launch's models and redraw its report, without training."""
+    from galpipe.analysis.evaluate import evaluate
+    from galpipe.report.build import build_report
+    from galpipe.search.plan import Plan
+
+    evaluate(Plan.of_last_launch(work))
+    print(build_report(work, redraw=True))
+
+
+def rank(
+    work: Work = WORK,
+    suite: Annotated[str | None, typer.Option(help="Rank this suite, instead of the last launch's studies.")] = None,
+    set: Annotated[str | None, typer.Option(help="Default: the suite's only ingested set, or else LH.")] = None,
+    z: Annotated[float | None, typer.Option(help="The snapshot nearest this redshift. Default: 0.")] = None,
+    given: Annotated[str | None, typer.Option(help="Known parameters, kept in every set: Omega_b.")] = None,
+    parameter: Annotated[str | None, typer.Option(help="The parameter to infer. Default: Omega_m.")] = None,
+    properties: Annotated[str | None, typer.Option(help="Rank only these: Mstar,Vmax,Zstar.")] = None,
+    split: Annotated[str | None, typer.Option(help="Train, validate, test: 0-767,768-799,800-895.")] = None,
+    out: Annotated[Path | None, typer.Option(help="Also write the ranking to this CSV file.")] = None,
+) -> None:
+    """Order the properties by backward elimination with gradient-boosted trees. Needs no model, and resumes."""
+    import pandas as pd
+    from rich.console import Console
+    from rich.progress import Progress
+
+    from galpipe.analysis import ranking
+    from galpipe.model.task import Task
+    from galpipe.report.text import ranking_lines, write_csv
+
+    names = {"suites": suite, "given": given, "parameters": parameter, "properties": properties}
+    options = {key: [name.strip() for name in text.split(",")] for key, text in names.items() if text is not None}
+    scalars = {key: value for key, value in {"set": set, "z": z, "split": split}.items() if value is not None}
+    if suite:
+        tasks = [Task.parse(options | scalars, "galpipe rank")]
+    elif options or scalars:
+        raise GalpipeError("Name the suite to rank with --suite, or give no options to rank the last launch's studies.")
+    else:
+        from galpipe.search.plan import Plan
+
+        tasks = ranking.ranked_tasks(Plan.of_last_launch(work))
+    if not tasks:
+        raise GalpipeError(f"No study of the last launch in {work} feeds Figure 3. Name a suite to rank with --suite.")
+
+    tables, console = [], Console(stderr=True)
+    for task in tasks:
+        with Progress(console=console, transient=True, disable=not console.is_terminal) as progress:
+            bar = progress.add_task("Ranking", total=len(task.properties))
+            tables.append(ranking.rank(work, task, lambda sets, bar=bar: progress.update(bar, completed=sets)))
+        print(*ranking_lines(tables[-1]), sep="\n")
+    if out:
+        write_csv(out, pd.concat(tables))

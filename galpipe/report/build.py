@@ -1,0 +1,86 @@
+"""Write WORK/report from WORK/results."""
+
+from pathlib import Path
+from typing import NamedTuple
+
+import jinja2
+import matplotlib.style
+
+from galpipe import __version__
+from galpipe.analysis.results import FORMAT, Results
+from galpipe.files import atomic, fingerprint, read_json, write_json
+from galpipe.report import style, tables
+from galpipe.report.figures import PAPER, Order, orders
+from galpipe.report.published import beside_the_paper
+from galpipe.report.text import write_csv
+
+OWNED = ("fig[01][0-9]*.pdf", "fig[01][0-9]*.png", "fig[01][0-9]*.csv", "ranking.csv", "extra/*.*")
+SUFFIXES = (".pdf", ".png", ".csv")
+
+
+class Drawn(NamedTuple):
+    order: Order
+    caption: str
+    inches: tuple[float, float]
+
+
+def build_report(work: Path, redraw: bool = False) -> Path:
+    """The page's path. Nothing is drawn while the results are those of the last report, unless `redraw` is set."""
+    results, folder = Results.read(work), work / "report"
+    page, receipt = folder / "index.html", folder / ".made-from.json"
+    studies = [(study.name, study.made_from, results.ranking(study) is not None) for study in results.studies]
+    made_from = fingerprint(__version__, results.title, results.left_out, studies)
+    if not redraw and receipt.exists():
+        last = read_json(receipt, FORMAT)
+        if last["made_from"] == made_from and all((folder / name).exists() for name in last["files"]):
+            return page
+
+    receipt.unlink(missing_ok=True)
+    drawn = [figure for order in orders(results) if (figure := _draw(results, order))]
+    files = [page.name, *(figure.order.stem + suffix for figure in drawn for suffix in SUFFIXES)]
+    for name, table in tables.csv_files(results):
+        write_csv(folder / name, table)
+        files.append(name)
+    with atomic(page) as scratch:
+        scratch.write_text(_render(results, drawn, files), encoding="utf-8")
+    for stale in {path for pattern in OWNED for path in folder.glob(pattern)} - {folder / name for name in files}:
+        stale.unlink()
+    write_json(receipt, {"made_from": made_from, "files": files}, FORMAT)
+    return page
+
+
+def _draw(results: Results, order: Order) -> Drawn | None:
+    # From matplotlib's defaults, so that a user's matplotlibrc cannot change or break a figure.
+    with matplotlib.style.context(style.RC, after_reset=True):
+        plate = order.draw(results, order.studies)
+        if plate is None:
+            return None
+        recipe = plate.method or " and ".join(dict.fromkeys(study.spec.recipe for study in order.studies))
+        synthetic = any(study.synthetic for study in order.studies)
+        figure, stem = plate.figure, results.work / "report" / order.stem
+        style.finish(figure, recipe, synthetic)
+        for kind, metadata in (("png", {}), ("pdf", {"CreationDate": None})):
+            with atomic(Path(f"{stem}.{kind}")) as scratch:
+                figure.savefig(scratch, format=kind, metadata=metadata | {"Title": order.title})
+    write_csv(Path(f"{stem}.csv"), plate.numbers.assign(recipe=recipe, synthetic=synthetic))
+    return Drawn(order, plate.caption, (figure.get_figwidth(), figure.get_figheight()))
+
+
+def _render(results: Results, drawn: list[Drawn], files: list[str]) -> str:
+    loader = jinja2.FileSystemLoader(Path(__file__).parent)
+    pages = jinja2.Environment(loader=loader, autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True)
+    asked = {number for study in results.studies for number in study.spec.figures}
+    missing = [number for number in PAPER if number in asked and f"fig{number:02}.png" not in files]
+    return pages.get_template("index.html").render(
+        results=results,
+        synthetic=style.SYNTHETIC if any(study.synthetic for study in results.studies) else None,
+        left_out=[*results.left_out, *(sentence for study in results.studies for sentence in study.skipped)],
+        missing=missing,
+        headline=[tables.summary(results), beside_the_paper(results)],
+        redshifts=tables.redshifts(results),
+        robustness=[tables.seeds(results), tables.mass_cuts(results)],
+        tables_of=tables.of_study,
+        drawn=drawn,
+        downloads=[name for name in files if name.endswith(".csv") and name.replace(".csv", ".png") not in files],
+        version=__version__,
+    )

@@ -1,0 +1,65 @@
+"""Which figures a campaign gets, and from which of its studies."""
+
+from collections.abc import Callable, Iterator
+from functools import partial
+from typing import NamedTuple
+
+from galpipe.analysis.cuts import FLAG, PAPERS_CUT
+from galpipe.analysis.results import DENSITY_FIGURES, Evaluation, Results
+from galpipe.report import accuracy, density, diagnostics, importance, outliers
+from galpipe.report.style import Plate
+
+Draw = Callable[[Results, list[Evaluation]], Plate | None]  # None where the studies lack what it shows
+
+
+class Kind(NamedTuple):
+    title: str
+    draw: Draw
+    room: int = 1  # for so many studies; further ones get figures of their own
+
+
+class Order(NamedTuple):
+    """A figure to draw. `stem` is its path in the report, without a suffix."""
+
+    stem: str
+    title: str
+    section: str
+    draw: Draw
+    studies: list[Evaluation]
+
+
+PAPER = {
+    1: Kind("Single galaxies", accuracy.single_galaxies),
+    2: Kind("Each redshift", accuracy.redshifts, room=6),
+    3: Kind("The ranking of properties", importance.ranking),
+    4: Kind("Across suites", accuracy.across_suites, room=3),
+    5: Kind("The distribution of χ²", outliers.chi2_distributions, room=4),
+    6: Kind("Across suites, without outliers", partial(accuracy.across_suites, cut=PAPERS_CUT), room=3),
+    7: Kind("Harder cuts", accuracy.harder_cuts),
+    **{n: Kind("The worst galaxies", partial(density.worst_galaxies, figure_number=n)) for n in DENSITY_FIGURES},
+    12: Kind("Training on several suites", accuracy.across_suites, room=3),
+}
+FLAGGED = Kind("Figure 6 with the label-free flag", partial(accuracy.across_suites, cut=FLAG), room=3)
+CUTS = Kind("The gain from each cut", outliers.gain_from_cuts)
+COMBINED = Kind("Many galaxies, one answer", diagnostics.many_galaxies, room=4)
+CHECKS = Kind("Search, coverage, bias and prior", diagnostics.model_checks)
+
+
+def orders(results: Results) -> Iterator[Order]:
+    def feeding(*numbers: int) -> list[Evaluation]:
+        return [study for study in results.studies if set(numbers) & set(study.spec.figures)]
+
+    for number, kind in PAPER.items():
+        yield from _split(f"fig{number:02}", kind._replace(title=f"Figure {number}. {kind.title}"), feeding(number))
+    outlier_studies = feeding(5, 6) or results.studies
+    yield from _split("extra/flagged", FLAGGED, feeding(6), "beyond")
+    yield from _split("extra/cuts", CUTS, outlier_studies, "beyond")
+    yield from _split("extra/combined", COMBINED, outlier_studies, "beyond")
+    for study in results.studies:
+        yield from _split(f"extra/checks-{study.name}", CHECKS, [study], "checks")
+
+
+def _split(stem: str, kind: Kind, studies: list[Evaluation], section: str = "paper") -> Iterator[Order]:
+    for start in range(0, len(studies), kind.room):
+        group = studies[start : start + kind.room]
+        yield Order(f"{stem}-{group[0].name}" if start else stem, kind.title, section, kind.draw, group)

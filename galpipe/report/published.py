@@ -1,0 +1,53 @@
+"""The numbers that the paper reports, beside those of any study that repeats its experiment on real galaxies."""
+
+from collections.abc import Iterator
+
+from galpipe.analysis.cuts import PAPERS_CUT
+from galpipe.analysis.results import Evaluation, Results
+from galpipe.catalog.properties import MASS_CUT, PROPERTIES
+from galpipe.report.text import with_interval, with_removed
+from galpipe.report.style import compared_tests, own_tests
+from galpipe.report.tables import Table
+
+SAMPLE = "Astrid LH z=0"
+PARAMETERS = 6
+TOP_FIVE = "Mstar, Mg, Vmax, Zstar, Mt"
+OUTLIERS = {"IllustrisTNG": "11%", "SIMBA": "26%", "Astrid": "under 1%", "Magneticum": "30%"}
+
+
+def beside_the_paper(results: Results) -> Table:
+    rows = [
+        {
+            "Quantity": quantity,
+            "The paper's": theirs,
+            "This run": ours,
+            "Study": study.name,
+            "Recipe": study.spec.recipe,
+        }
+        for study in filter(_repeats_the_paper, results.studies)
+        for quantity, theirs, ours in _comparisons(results, study)
+    ]
+    note = f"For models trained on {SAMPLE}. The paper is Echeverri-Rojas et al. 2023, arXiv:2304.06084."
+    return Table("Beside the paper", note, rows)
+
+
+def _repeats_the_paper(study: Evaluation) -> bool:
+    spec = study.spec
+    as_published = set(spec.properties) == set(PROPERTIES) and not (spec.errors or spec.floors or spec.given)
+    same_galaxies = [test.label for test in own_tests(study)] == [SAMPLE] and study.mass_cut == MASS_CUT
+    return as_published and same_galaxies and study.parameter == "Omega_m" and not study.synthetic
+
+
+def _comparisons(results: Results, study: Evaluation) -> Iterator[tuple[str, str, str]]:
+    if len(study.spec.parameters) == PARAMETERS:
+        scores = study.scores(own_tests(study)[0])
+        yield "ε of Omega_m, inferring six parameters", "about 11%", with_interval(scores, "epsilon")
+        yield "R² of Omega_m, inferring six parameters", "0.842", with_interval(scores, "r2")
+    if (ranking := results.ranking(study)) is not None:
+        yield "The top five properties", TOP_FIVE, ", ".join(ranking["property"][:5])
+        yield "Loss of accuracy with those five", "about 30%", with_interval(ranking.iloc[4], "loss_percent")
+    if len(study.spec.parameters) == 1:
+        for test in compared_tests(study):
+            if test.suite in OUTLIERS and test.set == "LH":
+                removed = with_interval(with_removed(study.scores(test, PAPERS_CUT)), "removed")
+                yield f"{test.suite} galaxies with χ² ≥ 7", OUTLIERS[test.suite], removed

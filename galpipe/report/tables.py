@@ -1,0 +1,165 @@
+"""The report's tables: as numbers for its CSV files, and as text for its page."""
+
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import pandas as pd
+
+from galpipe.analysis.cuts import FLAG
+from galpipe.analysis.metrics import METRICS
+from galpipe.analysis.results import Evaluation, Results
+from galpipe.report.text import NAMES, number, with_interval, with_removed
+from galpipe.report.style import own_tests
+
+FIRST_COLUMNS = ["train", "test", "z", "parameter", "cut", *METRICS, "kept"]
+
+
+class Table(NamedTuple):
+    """Text for the page. Every row has the same keys, which head the columns."""
+
+    title: str
+    note: str
+    rows: list[dict[str, Any]]
+
+
+def metrics(results: Results) -> pd.DataFrame:
+    """metrics.csv: a row for each model, test, parameter and cut."""
+    parts = [
+        study.table("metrics", test).assign(
+            train=study.train,
+            test=test.suite,
+            z=test.z,
+            study=study.name,
+            recipe=study.spec.recipe,
+            train_z=study.z,
+            test_set=test.set,
+            mass_cut=study.mass_cut,
+            simulations=test.simulations,
+            galaxies=test.galaxies,
+            synthetic=study.synthetic,
+        )
+        for study in results.studies
+        for test in study.tests
+    ]
+    table = pd.concat(parts).drop(columns="sample") if parts else pd.DataFrame(columns=FIRST_COLUMNS)
+    return table[FIRST_COLUMNS + [name for name in table if name not in FIRST_COLUMNS]]
+
+
+def csv_files(results: Results) -> Iterator[tuple[str, pd.DataFrame]]:
+    yield "metrics.csv", metrics(results)
+    rankings = [table.assign(study=s.name) for s in results.studies if (table := results.ranking(s)) is not None]
+    if rankings:
+        yield "ranking.csv", pd.concat(rankings)
+    for name, file in (("combined", "combination"), ("seeds", "seeds"), ("history", "history")):
+        parts = [
+            study.table(name).assign(study=study.name, recipe=study.spec.recipe, synthetic=study.synthetic)
+            for study in results.studies
+            if name in study.tables
+        ]
+        if parts:
+            yield f"extra/{file}.csv", pd.concat(parts)
+
+
+def summary(results: Results) -> Table:
+    rows = [
+        _heading(study)
+        | {"Galaxies": test.label, "Parameter": study.parameter}
+        | _metrics(study.scores(test))
+        | {"Flagged": number(1 - study.scores(test, FLAG)["kept"], "removed")}
+        for study in results.studies
+        for test in own_tests(study)
+    ]
+    return Table("Each model on its own test simulations", "Single galaxies, with no cut.", rows)
+
+
+def redshifts(results: Results) -> Table:
+    studies = [study for study in results.studies if 2 in study.spec.figures]
+    scored = [{t.z: t for t in study.tests if t.own or (not t.same_z and t.suite == study.train)} for study in studies]
+    columns = sorted({z for tests in scored for z in tests})
+    rows = [
+        _heading(study)
+        | {"Trained at": f"z = {study.z:g}", "Metric": NAMES[metric]}
+        | {f"Tested at z = {z:g}": with_interval(study.scores(tests[z]), metric) if z in tests else "" for z in columns}
+        for metric in ("rmse", "chi2")
+        for study, tests in zip(studies, scored, strict=True)
+    ]
+    note = "No model is scored on a simulation that it trained on, at any redshift."
+    return Table("Each model at the other redshifts", note, rows if any(len(tests) > 1 for tests in scored) else [])
+
+
+def seeds(results: Results) -> Table:
+    rows = [
+        _heading(study)
+        | {"Tested on": label, "Parameter": parameter, "Models": len(scores)}
+        | {NAMES[m]: f"{number(scores[m].mean(), m)} ± {number(scores[m].std(), m)}" for m in METRICS}
+        for study in results.studies
+        if "seeds" in study.tables
+        for (label, parameter), scores in study.table("seeds").groupby(["sample", "parameter"], sort=False)
+    ]
+    return Table("The spread over training seeds", "The mean and standard deviation over the models.", rows)
+
+
+def mass_cuts(results: Results) -> Table:
+    by_name = {study.name: study for study in results.studies}
+    rows = [
+        _heading(each)
+        | {"Least Mstar (Msun/h)": f"{each.mass_cut:.3g}", "Test galaxies": f"{test.galaxies:,}"}
+        | _metrics(each.scores(test))
+        for study in results.studies
+        if (check := study.spec.mass_cut_check) and check.name in by_name
+        for each in (study, by_name[check.name])
+        for test in own_tests(each)
+    ]
+    return Table("The check of the mass cut", "Each model is searched, trained and tested at its own cut.", rows)
+
+
+def of_study(study: Evaluation) -> list[Table]:
+    scores = [
+        {"Tested on": test.label, "Parameter": row["parameter"], "Cut": row["cut"]}
+        | _metrics(row)
+        | {"Removed": with_interval(with_removed(row), "removed") if row["kept"] < 1 else "none"}
+        for test in study.tests
+        for _, row in study.table("metrics", test).iterrows()
+    ]
+    combined = [
+        {"Tested on": test.label, "Galaxies": row["size"], "Method": row["method"]}
+        | {NAMES[metric]: with_interval(row, metric) for metric in ("rmse", "chi2")}
+        | {"In distribution": with_interval(row, "in_distribution")}
+        for test in study.tests
+        if test.same_z
+        for _, row in study.table("combined", test).iterrows()
+    ]
+    best = study.table("history").query("state == 'complete'").sort_values("value").head(5).drop(columns="state")
+    samples = [
+        {"Sample": test.label, "Simulations": test.simulations, "Galaxies": f"{test.galaxies:,}"}
+        | {"Given no number": f"{test.unscored:,}", "Checksum": study.data[test.label]}
+        for test in study.tests
+    ]
+    return [
+        Table("Metrics", f"The χ² cuts use the true {study.parameter}; the flag does not.", scores),
+        Table(f"{study.parameter} from many galaxies", "Random subsamples of each simulation, or all of it.", combined),
+        Table("The best trials", "", [{str(k): _cell(v) for k, v in row.items()} for row in best.to_dict("records")]),
+        Table("The model's settings", "", _listed(study.settings)),
+        Table("Test data", "", samples),
+        Table("Provenance", "", _listed(study.spec.task.model_dump() | study.provenance)),
+    ]
+
+
+def _heading(study: Evaluation) -> dict[str, Any]:
+    return {"Study": study.name, "Recipe": study.spec.recipe}
+
+
+def _metrics(row: pd.Series) -> dict[str, str]:
+    return {name: with_interval(row, metric) for metric, name in NAMES.items()}
+
+
+def _listed(values: dict[str, Any]) -> list[dict[str, Any]]:
+    return [{"Name": name, "Value": text} for name, value in values.items() if (text := _cell(value))]
+
+
+def _cell(value: Any) -> str:
+    if isinstance(value, dict):
+        return "; ".join(f"{name}: {_cell(item)}" for name, item in value.items())
+    if isinstance(value, list | tuple):
+        return ", ".join(map(_cell, value))
+    return "" if value is None else f"{value:.4g}" if isinstance(value, float) else str(value)
