@@ -1,0 +1,1 @@
+"""Reading just the needed bytes of catalogs on a web server."""
