@@ -2,10 +2,11 @@
 
 import typer
 
+from galpipe.cli import data, fetch, results, train
 from galpipe.cli.common import run
 
 app = typer.Typer(help="Cosmology from single galaxies.", no_args_is_help=True, add_completion=False)
-for command in ():
+for command in (data.mock, fetch.fetch, data.ingest, data.inspect, train.train, results.rank, results.report):
     app.command()(command)
 
 

@@ -1,8 +1,8 @@
 """What a model is asked to learn, and from which galaxies."""
 
-from typing import Annotated, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field, NonNegativeInt, PositiveFloat, model_validator
+from pydantic import BeforeValidator, Field, NonNegativeInt, PositiveFloat, model_validator
 
 from galpipe.catalog.properties import PROPERTIES
 from galpipe.errors import GalpipeError
@@ -10,16 +10,23 @@ from galpipe.schema import Schema
 from galpipe.store.splits import Split
 
 Recipe = Literal["fast", "paper"]
-Names = Annotated[tuple[str, ...], Field(min_length=1)]
+
+
+def _listed(names: Any) -> Any:
+    return [name.strip() for name in names.split(",") if name.strip()] if isinstance(names, str) else names
+
+
+Names = Annotated[tuple[str, ...], BeforeValidator(_listed)]  # a list, or one text with commas
+SomeNames = Annotated[Names, Field(min_length=1)]
 
 
 class Task(Schema):
-    suites: Names
+    suites: SomeNames
     set: str | None = None  # the suite's only ingested set, or else LH
     z: float = Field(0, ge=0)
-    parameters: Names = ("Omega_m",)
-    given: tuple[str, ...] = ()
-    properties: Names = tuple(PROPERTIES)
+    parameters: SomeNames = ("Omega_m",)
+    given: Names = ()
+    properties: SomeNames = tuple(PROPERTIES)
     recipe: Recipe = "fast"
     mass_cut: PositiveFloat | None = None  # the store's
     balance: bool = False  # weight simulations equally, rather than galaxies
@@ -28,7 +35,7 @@ class Task(Schema):
     split: str | None = None
     split_seed: NonNegativeInt = 0
     seed: int = Field(0, ge=0, lt=2**31)
-    epochs: PositiveFloat | None = None  # the recipe's
+    epochs: float | None = Field(None, gt=0, le=10_000)  # the recipe's
 
     @property
     def sides(self) -> Split:

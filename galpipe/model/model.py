@@ -1,0 +1,137 @@
+"""A trained model, and what it says of galaxies."""
+
+from dataclasses import dataclass
+from os import PathLike
+from pathlib import Path
+from typing import Self
+
+import numpy as np
+import pandas as pd
+import torch
+from torch import Tensor
+
+from galpipe.errors import GalpipeError
+from galpipe.model import file
+from galpipe.model.card import Card
+from galpipe.model.combination import MIN_UNSEEN, Combination
+from galpipe.model.encoding import Encoding, Prior
+from galpipe.model.inputs import Given, find_column, read_inputs
+from galpipe.model.network import Network, mix
+from galpipe.model.outliers import Outliers
+from galpipe.model.pooling import Pool
+
+REDSHIFT_TOLERANCE = 0.06  # so that z = 1 in one suite meets z = 1.05 in another
+ROWS = 2**16  # encoded at a time
+PARTS = {"encoding": Encoding, "prior": Prior, "outliers": Outliers, "combination": Combination}
+
+
+@dataclass(frozen=True, repr=False)
+class Model:
+    card: Card
+    network: Network
+    encoding: Encoding
+    prior: Prior
+    outliers: Outliers
+    combination: Combination
+
+    @classmethod
+    def load(cls, path: str | PathLike[str]) -> Self:
+        card, tensors = file.read(Path(path))
+        parts = {name: file.unflatten(kind, name, tensors) for name, kind in PARTS.items()}
+        with torch.random.fork_rng([]):  # loading leaves the caller's random numbers alone
+            network = Network(len(parts["encoding"].centre), len(card.parameters), card.settings, card.task.recipe)
+        network.load_state_dict({name: tensors[f"network.{name}"] for name in network.state_dict()})
+        return cls(card, network.eval(), **parts)
+
+    def save(self, path: str | PathLike[str]) -> None:
+        tensors = dict(self.network.state_dict(prefix="network."))
+        for name in PARTS:
+            tensors |= file.flatten(getattr(self, name), name)
+        file.write(Path(path), self.card, tensors)
+
+    def describe(self) -> str:
+        """Where the model holds."""
+        return str(self.card)
+
+    __repr__ = describe
+
+    def check_redshift(self, z: float, source: object) -> None:
+        if abs(z - self.card.z) > REDSHIFT_TOLERANCE:
+            raise GalpipeError(
+                f"{source} is at z = {z:.2f}, but the model holds only at z = {self.card.z:g}. "
+                "Train a model at that redshift, or force the prediction (--force, or force=True)."
+            )
+
+    def predict(self, frame: pd.DataFrame, given: Given = None, *, force: bool = False) -> pd.DataFrame:
+        """The frame's own columns, then those of `infer`, which replace any of the same name."""
+        self._check_frame(frame, force)
+        answers = self.infer(frame, given)
+        return pd.concat([frame.drop(columns=answers.columns, errors="ignore"), answers], axis=1)
+
+    def infer(self, frame: pd.DataFrame, given: Given = None) -> pd.DataFrame:
+        """For each row: each parameter's mean and std, the outlier flag, and the reason if there is no number."""
+        values, usable, reasons = read_inputs(frame, given, self.card, self.encoding)
+        numbers = np.full((len(frame), 2 * len(self.card.parameters) + 1), np.nan, np.float32)
+        numbers[usable] = torch.cat([self._answer(rows) for rows in values.split(ROWS)]).numpy()
+        answers = pd.DataFrame(numbers, frame.index, [*self._moment_names, "outlier_score"])
+        outlier = ~(numbers[:, -1] <= self.outliers.threshold.item())
+        odd = np.full(len(frame), "", object)
+        names = self.card.properties + self.card.given
+        odd[outlier & usable] = self.outliers.explain(
+            values[torch.from_numpy(outlier[usable])], self.encoding, names, len(self.card.properties)
+        )
+        text = {
+            "odd_properties": pd.array(odd, "str"),
+            "reason": pd.array(reasons.categories, "str").take(reasons.codes),
+        }
+        return answers.assign(outlier=outlier, **text)
+
+    def combine(
+        self, frame: pd.DataFrame, given: Given = None, by: str | None = None, *, force: bool = False
+    ) -> pd.DataFrame:
+        """One answer for the catalog, or for each value of the column `by` in order of appearance."""
+        self._check_frame(frame, force)
+        catalog, keys = np.zeros(len(frame), np.int64), pd.DataFrame(index=range(1))
+        if by is not None:
+            if (column := find_column(frame, by)) is None:
+                raise GalpipeError(f"There is no column {by!r} to group by. Choose from: {', '.join(map(str, frame))}.")
+            catalog, labels = pd.factorize(column, use_na_sentinel=False)
+            keys = pd.DataFrame({column.name: labels})
+        values, usable, _ = read_inputs(frame, given, self.card, self.encoding)
+        passes = (galaxies for rows in values.split(ROWS) for galaxies in self.network.passes(self.encoding(rows)))
+        pool = Pool.gather(passes, self.prior, torch.from_numpy(catalog[usable]), len(keys))
+        mean, std, typical = self.combination(pool, self.prior)
+        count = pool.count[:, 0].long().numpy()
+        dropped = np.bincount(catalog, minlength=len(keys)) - count
+        moments = dict(zip(self._moment_names, self._restore(mean, std).T.numpy(), strict=True))
+        reasons = [self._catalog_reason(*case) for case in zip(count, dropped, typical.numpy(), strict=True)]
+        return keys.assign(n_galaxies=count, **moments, in_distribution=typical.numpy(), reason=reasons)
+
+    def _answer(self, values: Tensor) -> Tensor:
+        return torch.cat(
+            [
+                torch.column_stack([self._restore(*mix(galaxies.mean, galaxies.std)), self.outliers.score(galaxies)])
+                for galaxies in self.network.passes(self.encoding(values))
+            ]
+        )
+
+    def _restore(self, mean: Tensor, std: Tensor) -> Tensor:
+        return torch.stack(self.prior.restore(mean, std), dim=-1).flatten(1)
+
+    @property
+    def _moment_names(self) -> list[str]:
+        return [f"{name}_{moment}" for name in self.card.parameters for moment in ("mean", "std")]
+
+    def _check_frame(self, frame: pd.DataFrame, force: bool) -> None:
+        if not force and "z" in frame.attrs:
+            self.check_redshift(frame.attrs["z"], "The frame")
+
+    def _catalog_reason(self, count: int, dropped: int, typical: bool) -> str:
+        notes = [f"{dropped} rows are left out, being under the mass cut or lacking a value"] if dropped else []
+        if not count:
+            notes.append("no galaxy is usable")
+        elif not typical:
+            notes.append("unlike the training population (another code, or a selection), so the error is a galaxy's")
+        elif not self.combination.calibrated:
+            notes.append(f"under {MIN_UNSEEN} simulations could calibrate this model, so the error is a galaxy's")
+        return "; ".join(notes)
