@@ -66,5 +66,7 @@ class Job(Schema):
             content = base | content
             content["study"] = [defaults | study for study in content.get("study", [])]
         except TypeError as error:
-            raise GalpipeError(f"{path}: write the defaults under [defaults], and each study under [[study]].") from error
+            raise GalpipeError(
+                f"{path}: write the defaults under [defaults], and each study under [[study]]."
+            ) from error
         return cls.parse(content, path)

@@ -1,0 +1,24 @@
+"""A study's trials as a table, read from the journal so that no server is needed."""
+
+import pandas as pd
+
+from galpipe.search.plan import Study
+from galpipe.search.space import SPACES
+from galpipe.search.storage import Journal
+
+STATES = {"COMPLETE": "complete", "PRUNED": "pruned", "FAIL": "failed"}
+
+
+def history(study: Study) -> pd.DataFrame:
+    rows = [
+        {
+            "number": trial.number,
+            "state": STATES[trial.state.name],
+            "value": trial.value,
+            "seconds": trial.user_attrs.get("training_seconds"),
+            **trial.params,
+        }
+        for trial in Journal(study.work).trials(study.key)
+        if trial.state.name in STATES
+    ]
+    return pd.DataFrame(rows, columns=["number", "state", "value", "seconds", *SPACES[study.spec.recipe]])

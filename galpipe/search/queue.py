@@ -1,0 +1,139 @@
+"""Handing out a study's trials, so that it ends with exactly the number asked for and none runs twice."""
+
+import secrets
+from collections import Counter
+from dataclasses import dataclass
+from typing import Any
+
+import optuna
+from optuna.trial import FrozenTrial, TrialState
+
+from galpipe.errors import GalpipeError
+from galpipe.files import fingerprint
+from galpipe.search.plan import Study
+from galpipe.search.progress import Tally
+from galpipe.search.space import RANDOM_TRIALS, default_point
+from galpipe.search.storage import Storage
+
+RETRIES = 2
+FAILURES_IN_A_ROW = 5
+
+
+@dataclass(frozen=True)
+class Shift:
+    """One round of workers in one launch. A shift starts only when the last has ended.
+
+    So a trial that another shift left running is certainly dead, with no heartbeat or timeout to judge it by.
+    """
+
+    launch: str
+    round: int
+    trials: int  # to finish in each study
+
+    @property
+    def label(self) -> str:
+        return f"{self.launch}/{self.round}"
+
+
+class Queue:
+    """Every method may be repeated, as it is after an outage."""
+
+    def __init__(self, storage: Storage, study: Study, shift: Shift) -> None:
+        self.storage, self.study, self.shift = storage, study, shift
+        self.optuna = storage.open(study.key)
+        if study.spec.recipe == "fast":
+            self.optuna.pruner = optuna.pruners.MedianPruner(n_startup_trials=5, n_warmup_steps=1)
+        else:
+            self.optuna.pruner = optuna.pruners.NopPruner()
+
+    def claim(self, worker: str) -> optuna.Trial | None:
+        """The worker's own unfinished trial if it was requeued, else a retry or a new trial, while there is room."""
+        with self.storage.lock(self.study.key):
+            trials = self._reclaim()
+            self.optuna.sampler = self._sampler(len(trials))
+            for trial in trials:
+                if trial.state == TrialState.RUNNING and trial.user_attrs["worker"] == worker:
+                    return optuna.Trial(self.optuna, trial._trial_id)
+            tally = self._record(trials)
+            if tally.finished + tally.running >= self.shift.trials:
+                return None
+            self._check_failures(trials)
+            if all(trial.state != TrialState.WAITING for trial in trials):
+                point, attributes = self._next(trials)
+                self.optuna.enqueue_trial(point, attributes | {"shift": self.shift.label, "worker": worker})
+            claimed = self.optuna.ask()
+            if claimed.user_attrs.get("worker") != worker:  # queued by one that was then cut off
+                claimed.set_user_attr("shift", self.shift.label)
+                claimed.set_user_attr("worker", worker)
+            self._record(self._trials())
+            return claimed
+
+    def claim_model(self, worker: str) -> bool:
+        """Whether the study is full and this worker is the one to build its model."""
+        with self.storage.lock(self.study.key):
+            tally = self._record(self._trials())
+            if tally.finished < self.shift.trials or tally.running:
+                return False
+            shift, builder = self.optuna.user_attrs.get("builder", ("", ""))
+            if shift == self.shift.label:
+                return bool(builder == worker)
+            self.optuna.set_user_attr("builder", [self.shift.label, worker])
+            return True
+
+    def review(self) -> Tally:
+        with self.storage.lock(self.study.key):
+            trials = self._reclaim()
+            tally = self._record(trials)
+        if tally.finished < self.shift.trials:
+            self._check_failures(trials)
+        return tally
+
+    def best_point(self) -> dict[str, Any]:
+        complete = [trial for trial in self._trials() if trial.state == TrialState.COMPLETE]
+        if not complete:
+            raise GalpipeError(f"Every trial of {self.study.name} diverged. Launch again with more --trials.")
+        return min(complete, key=lambda trial: trial.values).params
+
+    def _trials(self) -> list[FrozenTrial]:
+        return self.optuna.get_trials(deepcopy=False)
+
+    def _reclaim(self) -> list[FrozenTrial]:
+        trials = self._trials()
+        running = (trial for trial in trials if trial.state == TrialState.RUNNING)
+        stale = [trial for trial in running if trial.user_attrs.get("shift") != self.shift.label]
+        for trial in stale:
+            if trial.user_attrs["attempt"] >= RETRIES:
+                error = f"it was interrupted {RETRIES + 1} times; is the worker out of memory or time?"
+                optuna.Trial(self.optuna, trial._trial_id).set_user_attr("error", error)
+            self.optuna.tell(trial.number, state=TrialState.FAIL)
+        return self._trials() if stale else trials
+
+    def _next(self, trials: list[FrozenTrial]) -> tuple[dict[str, Any], dict[str, Any]]:
+        """The settings that are fixed in advance, and the trial's identity, which its retries share."""
+        attempts = {trial.user_attrs["origin"]: trial for trial in sorted(trials, key=lambda t: t.user_attrs["attempt"])}
+        for origin, trial in attempts.items():
+            if trial.state == TrialState.FAIL and "error" not in trial.user_attrs:
+                point = trial.system_attrs.get("fixed_params", {}) | trial.params
+                return point, {"origin": origin, "attempt": trial.user_attrs["attempt"] + 1}
+        return {} if trials else default_point(self.study.spec), {"origin": secrets.token_hex(6), "attempt": 0}
+
+    def _sampler(self, number: int) -> optuna.samplers.BaseSampler:
+        """Seeded for each trial, since workers that shared a seed would draw the same settings."""
+        seed = int(fingerprint(self.study.spec.seed, number), 16) % 2**32
+        return optuna.samplers.TPESampler(n_startup_trials=RANDOM_TRIALS[self.study.spec.recipe], seed=seed)
+
+    def _check_failures(self, trials: list[FrozenTrial]) -> None:
+        ours = [trial for trial in trials if trial.user_attrs["shift"].startswith(f"{self.shift.launch}/")]
+        ended = [trial for trial in ours if trial.state.is_finished()]
+        judged = [trial for trial in ended if trial.state != TrialState.FAIL or "error" in trial.user_attrs]
+        errors = [trial.user_attrs.get("error") for trial in judged[-FAILURES_IN_A_ROW:]]
+        if len(errors) == FAILURES_IN_A_ROW and all(errors):
+            raise GalpipeError(f"{FAILURES_IN_A_ROW} trials of {self.study.name} failed in a row. The last: {errors[-1]}")
+
+    def _record(self, trials: list[FrozenTrial]) -> Tally:
+        states = Counter(trial.state.name for trial in trials)
+        best = min((trial.values[0] for trial in trials if trial.state == TrialState.COMPLETE), default=None)
+        counts = (states[name] for name in ("COMPLETE", "PRUNED", "FAIL", "RUNNING"))
+        tally = Tally(self.study.key, self.storage.kind, *counts, best_value=best)  # type: ignore[misc]
+        tally.write(self.study.work, self.study.name)
+        return tally

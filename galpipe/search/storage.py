@@ -1,0 +1,148 @@
+"""Where trials are kept: a journal file, or PostgreSQL with the journal as its archive."""
+
+import logging
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import AbstractContextManager, contextmanager
+from functools import cached_property, partial
+from pathlib import Path
+from typing import Any, TypeVar
+from zlib import crc32
+
+import optuna
+import sqlalchemy
+import tenacity
+from filelock import FileLock
+from optuna.storages import BaseStorage, JournalStorage, RDBStorage
+from optuna.storages.journal import JournalFileBackend
+from optuna.trial import FrozenTrial
+
+from galpipe.errors import GalpipeError
+from galpipe.search import server
+
+Result = TypeVar("Result")
+
+optuna.logging.set_verbosity(logging.ERROR)
+
+
+class Unreachable(GalpipeError):
+    pass
+
+
+class Journal:
+    """One file, for workers on one machine, and for reading studies when no server runs."""
+
+    kind = "journal"
+
+    def __init__(self, work: Path) -> None:
+        self.work, self.path = work, work / "studies" / "journal.log"
+
+    @cached_property
+    def optuna(self) -> BaseStorage:
+        self.path.parent.mkdir(parents=True, exist_ok=True)
+        # Optuna's own lock would outlive a worker that is killed.
+        lock: Any = FileLock(self.path.with_suffix(".lock"))
+        return JournalStorage(JournalFileBackend(str(self.path), lock_obj=lock))
+
+    def lock(self, name: str) -> AbstractContextManager[Any]:
+        return FileLock(self.path.with_name(f"{name}.lock"))
+
+    def patiently(self, action: Callable[[], Result]) -> Result:
+        return action()
+
+    def open(self, key: str) -> optuna.Study:
+        with self.lock(key):
+            return _open(self.optuna, key)
+
+    def trials(self, key: str) -> list[FrozenTrial]:
+        return _trials(self.optuna, key) if self.path.exists() else []
+
+    def archive(self, keys: Iterable[str]) -> None:
+        """The journal is its own archive."""
+
+
+class Database:
+    """PostgreSQL. Every action waits out an outage, and finds the server again if it has moved."""
+
+    kind = "postgresql"
+
+    def __init__(self, work: Path, external: bool, patience: float) -> None:
+        self.work, self.patience, self.journal = work, patience, Journal(work)
+        self._options: dict[str, Any] = {"creator": partial(server.connect, work, external), "pool_pre_ping": True}
+        self._locks = sqlalchemy.create_engine("postgresql+psycopg2://", **self._options)
+
+    @cached_property
+    def optuna(self) -> BaseStorage:
+        with self.lock("schema"):  # workers that meet an empty database would otherwise race to create it
+            return RDBStorage("postgresql+psycopg2://", engine_kwargs=self._options)
+
+    @contextmanager
+    def lock(self, name: str) -> Iterator[None]:
+        with self._locks.begin() as connection:
+            connection.execute(sqlalchemy.select(sqlalchemy.func.pg_advisory_xact_lock(crc32(name.encode()))))
+            yield
+
+    def patiently(self, action: Callable[[], Result]) -> Result:
+        retrying = tenacity.Retrying(
+            retry=tenacity.retry_if_exception(_is_outage),
+            wait=tenacity.wait_random_exponential(0.2, max=4),
+            stop=tenacity.stop_after_delay(self.patience),
+        )
+        try:
+            return retrying(action)
+        except tenacity.RetryError as error:
+            cause = _outage(error.last_attempt.exception())
+            raise Unreachable(
+                f"The database did not answer for {self.patience:.0f} s: {' '.join(str(cause).split())}. "
+                "Check it with `galpipe doctor`, and launch again."
+            ) from None
+
+    def open(self, key: str) -> optuna.Study:
+        """The study, with any trials that only the journal has, as after a run on a laptop."""
+        storage = self.optuna
+        with self.lock(key):
+            study = _open(storage, key)
+            _add_missing(study, self.journal.trials(key))
+        return study
+
+    def archive(self, keys: Iterable[str]) -> None:
+        for key in keys:
+            storage = self.optuna
+            with self.lock(f"archive {key}"):
+                _add_missing(_open(self.journal.optuna, key), _trials(storage, key))
+
+
+Storage = Journal | Database
+
+
+def _open(storage: BaseStorage, key: str) -> optuna.Study:
+    if key in optuna.get_all_study_names(storage):
+        return optuna.load_study(study_name=key, storage=storage)
+    return optuna.create_study(study_name=key, storage=storage, direction="minimize")
+
+
+def _trials(storage: BaseStorage, key: str) -> list[FrozenTrial]:
+    try:
+        return storage.get_all_trials(storage.get_study_id_from_name(key), deepcopy=False)
+    except KeyError:
+        return []
+
+
+def _add_missing(study: optuna.Study, trials: list[FrozenTrial]) -> None:
+    def identity(trial: FrozenTrial) -> tuple[Any, Any]:
+        return trial.user_attrs.get("origin"), trial.user_attrs.get("attempt")
+
+    present = set(map(identity, study.get_trials(deepcopy=False)))
+    study.add_trials(trial for trial in trials if trial.state.is_finished() and identity(trial) not in present)
+
+
+def _outage(error: BaseException | None) -> BaseException | None:
+    """The driver's error beneath Optuna's and SQLAlchemy's, if it means that the server cannot be reached."""
+    import psycopg2
+
+    while error and not isinstance(error, psycopg2.OperationalError | psycopg2.InterfaceError):
+        error = error.__cause__ or error.__context__
+    return error
+
+
+def _is_outage(error: BaseException) -> bool:
+    return isinstance(error, Exception) and _outage(error) is not None

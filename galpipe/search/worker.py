@@ -1,0 +1,90 @@
+"""A worker: it pulls trials until every study is full, and builds the model of each that it finishes."""
+
+import logging
+import time
+from collections.abc import Callable
+from functools import cached_property, partial
+
+import optuna
+import torch
+from optuna.trial import TrialState
+
+from galpipe.errors import explain
+from galpipe.model.data import TrainingData
+from galpipe.model.examples import Examples
+from galpipe.model.trainer import Diverged, Trainer
+from galpipe.search.built import is_built
+from galpipe.search.final import build
+from galpipe.search.plan import Plan, Study
+from galpipe.search.queue import Queue, Shift
+from galpipe.search.space import suggest
+from galpipe.search.storage import Storage, Unreachable
+
+log = logging.getLogger(__name__)
+
+
+def work(plan: Plan, storage: Storage, shift: Shift, name: str, index: int, device: torch.device) -> None:
+    first = index % len(plan.studies)  # spread over the studies, each trial has more finished ones to learn from
+    for study in plan.studies[first:] + plan.studies[:first]:
+        Worker(study, storage, shift, name, device).run()
+
+
+class Worker:
+    def __init__(self, study: Study, storage: Storage, shift: Shift, name: str, device: torch.device) -> None:
+        self.study, self.name, self.device, self.patiently = study, name, device, storage.patiently
+        self.queue = self.patiently(partial(Queue, storage, study, shift))
+
+    @cached_property
+    def data(self) -> TrainingData:
+        return self.study.read_data()
+
+    @cached_property
+    def examples(self) -> Examples:
+        return Examples.encode(self.data, self.device)
+
+    def run(self) -> None:
+        while trial := self.patiently(partial(self.queue.claim, self.name)):
+            self.run_trial(trial, self.examples)
+        if self.patiently(partial(self.queue.claim_model, self.name)):
+            point = self.patiently(self.queue.best_point)
+            if not is_built(self.study, point):
+                build(self.study, point, self.data, self.examples)
+                log.info("Built the model of %s", self.study.name)
+
+    def run_trial(self, trial: optuna.Trial, examples: Examples) -> None:
+        spec, checkpoint = self.study.spec, self.study.folder / f"trial-{trial.user_attrs['origin']}.checkpoint"
+        settings = self.patiently(partial(suggest, trial, spec))
+        value, state, notes = None, TrialState.COMPLETE, dict[str, object]()
+        start, waits = time.perf_counter(), list[float]()
+        try:
+            value = Trainer(examples, settings, spec.recipe, spec.seed).run(self._reporter(trial, waits), checkpoint)
+        except (Diverged, optuna.TrialPruned):
+            state = TrialState.PRUNED
+        except Unreachable:
+            raise
+        except Exception as error:
+            log.exception("A trial of %s failed", self.study.name)
+            state, notes = TrialState.FAIL, {"error": explain(error)}
+        notes["training_seconds"] = time.perf_counter() - start - sum(waits)
+        self.patiently(partial(self._finish, trial, value, state, notes))
+        checkpoint.unlink(missing_ok=True)
+        log.info("%s: a trial is %s with loss %s: %s", self.study.name, state.name.lower(), value, settings)
+
+    def _reporter(self, trial: optuna.Trial, waits: list[float]) -> Callable[[int, float], None]:
+        def report(number: int, loss: float) -> None:
+            start = time.perf_counter()
+            self.patiently(partial(trial.report, loss, number))
+            prune = self.patiently(trial.should_prune)
+            waits.append(time.perf_counter() - start)
+            if prune:
+                raise optuna.TrialPruned
+
+        return report
+
+    def _finish(self, trial: optuna.Trial, value: float | None, state: TrialState, notes: dict[str, object]) -> None:
+        try:
+            for name, note in notes.items():
+                trial.set_user_attr(name, note)
+        except optuna.exceptions.UpdateFinishedTrialError:
+            return  # an outage lost only the answer to the last attempt
+        self.queue.optuna.tell(trial, value, state, skip_if_finished=True)
