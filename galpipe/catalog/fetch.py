@@ -42,7 +42,7 @@ class Download:
         suite, set = layout.canonical_suite(suite), set.upper()
         if not re.fullmatch(r"[\w-]+ \w+", f"{suite} {set}", re.ASCII):
             raise GalpipeError(f"{suite!r} and {set!r} are not a suite and a set, such as Astrid and LH.")
-        snapshots = dict(layout.snapshot(suite, z) for z in redshifts)
+        snapshots = dict(layout.snapshot(suite, z) for z in sorted(redshifts))
         numbers = _table(server, raw, suite, set).numbers
         names = [name for name, number in numbers.items() if not sims or any(number in span for span in sims)]
         if not names:

@@ -2,11 +2,20 @@
 
 import typer
 
-from galpipe.cli import data, fetch, results, train
+from galpipe.cli import data, fetch, predict, results, train
 from galpipe.cli.common import run
 
 app = typer.Typer(help="Cosmology from single galaxies.", no_args_is_help=True, add_completion=False)
-for command in (data.mock, fetch.fetch, data.ingest, data.inspect, train.train, results.rank, results.report):
+for command in (
+    data.mock,
+    fetch.fetch,
+    data.ingest,
+    data.inspect,
+    train.train,
+    predict.predict,
+    results.rank,
+    results.report,
+):
     app.command()(command)
 
 

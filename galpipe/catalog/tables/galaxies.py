@@ -3,14 +3,17 @@
 from collections.abc import Callable, Collection, Iterator
 from pathlib import Path
 
+import h5py
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from galpipe.catalog.properties import PROPERTIES
+from galpipe.catalog.subfind import read_catalog, read_header
 from galpipe.catalog.tables.binary import open_fits, open_parquet
 from galpipe.catalog.tables.delimited import open_delimited, open_ecsv
-from galpipe.catalog.tables.table import Table, as_numbers, as_text
+from galpipe.catalog.tables.table import Table, as_numbers, as_text, batch_rows
 from galpipe.catalog.tables.units import HUBBLE, Conversion, conversion
 from galpipe.errors import GalpipeError
 
@@ -20,6 +23,27 @@ _UNREADABLE = {
     b"PK\x03\x04": "is a workbook or an archive. Save the table as CSV",
     b"<?xml": "is XML, such as a VOTable. Save the table as FITS, ECSV or CSV",
 }
+
+
+def is_catalog(path: Path) -> bool:
+    return path.is_file() and (path.suffix.lower() in (".hdf5", ".h5") or h5py.is_hdf5(path))
+
+
+def open_catalog(path: Path, mass_cut: float, whole: bool, notify: Callable[[str], None]) -> Table:
+    """The subhalos of a SUBFIND file that are galaxies."""
+    header = read_header(path)
+
+    def batches() -> Iterator[list[pa.Array]]:
+        catalog = read_catalog(path, mass_cut, whole=whole)
+        if not whole and header.chunks > 1 and header.subhalos != header.total:
+            notify(f"{path} is one of {header.chunks} chunks, and is read alone. --whole would read them all.")
+        if catalog.spurious:
+            notify(f"{path}: {catalog.spurious:,} spurious objects (SubhaloFlag = 0) are left out.")
+        for start in range(0, len(catalog.subhalo), size := batch_rows(names)):
+            yield [pa.array(values[start : start + size]) for values in catalog.columns.values()]
+
+    names = ["subhalo", *PROPERTIES]
+    return Table(path, names, [""] * len(names), batches, redshift=header.redshift, synthetic=header.synthetic)
 
 
 def open_table(path: Path, known: Collection[str]) -> Table:
@@ -41,7 +65,7 @@ def read_galaxies(
     columns = {name: index for name in wanted if (index := table.find(name)) is not None}
     conversions = {name: _conversion(table, name, index, z, notify) for name, index in columns.items()}
     done, with_text = 0, set()
-    for cells in table.batches():
+    for cells in _without_short_batches(table):
         numbers = {}
         for name, index in columns.items():
             values, row = as_numbers(cells[index], table.decimal)
@@ -56,9 +80,22 @@ def read_galaxies(
                 )
             if table.decimal == ",":  # the output has decimal points
                 cells[index] = pc.if_else(pd.isna(values), cells[index], pc.replace_substring(cells[index], ",", "."))
-        if count := len(cells[0]):
-            done += count
-            yield cells, pd.DataFrame(numbers, index=range(count), copy=False)
+        done += len(cells[0])
+        yield cells, pd.DataFrame(numbers, copy=False)
+
+
+def _without_short_batches(table: Table) -> Iterator[list[pa.Array]]:
+    """A model judges a column's unit by a batch's median, which a few rows at the end of a file could mislead."""
+    batches = (cells for cells in table.batches() if len(cells[0]))
+    held = next(batches, [])
+    for cells in batches:
+        if 2 * len(cells[0]) < len(held[0]) < 2 * batch_rows(table.names):
+            held = [pa.concat_arrays(pair) for pair in zip(held, cells, strict=True)]
+        else:
+            yield held
+            held = cells
+    if held:
+        yield held
 
 
 def _conversion(table: Table, name: str, index: int, z: float, notify: Callable[[str], None]) -> Conversion:

@@ -26,6 +26,8 @@ class Table:
     units: Sequence[str]  # empty where the file states none
     batches: Callable[[], Iterator[list[pa.Array]]]
     decimal: str = "."
+    redshift: float | None = None  # where the file states one
+    synthetic: bool = False
 
     def __post_init__(self) -> None:
         if len(self.names) > MAX_COLUMNS:
