@@ -17,6 +17,8 @@ from galpipe.catalog.text import HEAD, WHITESPACE, Dialect, read_lines, sniff
 from galpipe.errors import GalpipeError
 
 MAX_ECSV_HEADER = 20_000  # lines
+MAX_BLOCK = 50_000_000  # characters in memory at a time
+_TOTALS = r"(?i)^((grand |sub)?totals?|sum)[ :]*$"
 
 
 def open_delimited(path: Path, known: Collection[str]) -> Table:
@@ -68,7 +70,10 @@ def _batches(path: Path, dialect: Dialect) -> Iterator[list[pa.Array]]:
                 "Give every column a name and every row all its cells, and quote cells that hold the separator."
             )
         starts = rows.offsets.to_numpy()[:-1]
-        yield [rows.values.take(starts + column) for column in range(width)]
+        columns = [rows.values.take(starts + column) for column in range(width)]
+        if (row := pc.index(pc.match_substring_regex(columns[0], _TOTALS), True).as_py()) >= 0:
+            raise GalpipeError(f"{path}, line {lines[row]}: a row of totals is no galaxy. Delete it, or rename it.")
+        yield columns
 
 
 def _rows(path: Path, dialect: Dialect) -> Iterator[tuple[np.ndarray, pa.ListArray]]:
@@ -83,8 +88,8 @@ def _rows(path: Path, dialect: Dialect) -> Iterator[tuple[np.ndarray, pa.ListArr
         yield numbers, rows
 
 
-def _next_block(lines: Iterator[str], count: int, characters: int = 50_000_000) -> list[str]:
-    block = []
+def _next_block(lines: Iterator[str], count: int) -> list[str]:
+    block, characters = [], MAX_BLOCK
     for line in islice(lines, count):
         block.append(line)
         if (characters := characters - len(line)) < 0:
@@ -119,11 +124,11 @@ def _split_quoted(
 
 
 def _hold_data(rows: pa.ListArray, dialect: Dialect) -> np.ndarray:
-    """False for empty rows and comments. Between separators, a full row that begins like #12 or #N/A is data."""
+    """False for empty rows, rules and comments. Between separators, a full row that begins like #12 is data."""
     first = pc.list_element(rows, 0)
     comment = pc.starts_with(first, "#")
     if dialect.separator != WHITESPACE:
         short = pc.less(pc.list_value_length(rows), len(dialect.names))
         comment = pc.or_(pc.and_(comment, short), pc.match_substring_regex(first, r"^#+(\s|$)"))
-    empty = pc.equal(pc.utf8_trim_whitespace(pc.binary_join(rows, "")), "")
+    empty = pc.equal(pc.utf8_trim(pc.binary_join(rows, ""), " \t\n\N{NO-BREAK SPACE}-"), "")
     return ~pc.or_(comment, empty).to_numpy(zero_copy_only=False)
