@@ -10,7 +10,7 @@ SUITES = ("Astrid", "IllustrisTNG", "SIMBA", "Magneticum", "Swift-EAGLE", "Ramse
 BOX = "L25n256"
 PAPER_REDSHIFTS = (0.0, 1.0, 2.0, 3.0)
 Z_TOLERANCE = 0.1
-SIMULATION = re.compile(r"(?P<set>[A-Z]{2}\d*|1P)_(?:(?<!1P_)(?P<number>\d{1,6})|(?<=1P_)\w+)", re.ASCII | re.I)
+SET = re.compile(r"(?i:LH|CV|EX|BE|SB\d+|1P)|[A-Z]{2}\d*", re.ASCII)
 
 # By snapshot number, as of 2024. Astrid has them all.
 REDSHIFTS = (

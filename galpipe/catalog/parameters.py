@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from itertools import dropwhile
 from pathlib import Path
 
-from galpipe.catalog.layout import SIMULATION, name_key
+from galpipe.catalog.layout import SET, name_key
 from galpipe.catalog.properties import PROPERTIES
 from galpipe.catalog.text import Dialect, sniff
 from galpipe.errors import GalpipeError
@@ -50,9 +50,10 @@ def parameter_name(name: str) -> str:
 
 def simulation_name(name: str) -> str | None:
     """A folder's or a row's name as CAMELS spells it, if it names a simulation."""
-    if not (match := SIMULATION.fullmatch(name)):
-        return None
-    return f"{match['set'].upper()}_{int(match['number']) if match['number'] else name[3:].lower()}"
+    set, _, suffix = name.partition("_")
+    if set.upper() == "1P" and suffix:
+        return f"1P_{suffix.lower()}"
+    return f"{set.upper()}_{int(suffix)}" if SET.fullmatch(set) and suffix.isdecimal() and len(suffix) <= 6 else None
 
 
 def read_table(path: Path, set: str | None = None) -> ParameterTable:
@@ -60,6 +61,8 @@ def read_table(path: Path, set: str | None = None) -> ParameterTable:
     if path.stat().st_size > MAX_BYTES:
         raise GalpipeError(f"{path} is over {MAX_BYTES:,} bytes, the limit for a parameter table. Is it one?")
     dialect = sniff(path, lambda name: name_key(name) in SPELLINGS)
+    if sum(name_key(name) in SPELLINGS for name in dialect.names) == 1:  # a remark that mentions a parameter
+        dialect = sniff(path, lambda name: False)
     rows = list(dialect.rows(path))
     if not dialect.names:
         rows = list(dropwhile(lambda row: _is_title(dialect, row[1]), rows))

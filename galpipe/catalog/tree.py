@@ -4,9 +4,10 @@ import os
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from functools import cache
 from pathlib import Path
 
-from galpipe.catalog.layout import BOX, SUITES, canonical_suite, name_key, table_path
+from galpipe.catalog.layout import BOX, SET, SUITES, canonical_suite, name_key, table_path
 from galpipe.catalog.parameters import simulation_name
 from galpipe.catalog.published import GALAXIES
 from galpipe.errors import GalpipeError
@@ -56,7 +57,7 @@ class Holding:
     def _places(self) -> Iterator[tuple[Path, bool]]:
         """Where a table may lie, nearest first, and whether that place is this suite's alone."""
         for home in dict.fromkeys([*self.homes, *map(Path.resolve, self.homes)]):
-            depth = len(home.parts) - len(_suite_folder(home, self.set).parts)
+            depth = len(home.parts) - len(_suite_folder(home).parts)
             for level, folder in enumerate([home, *home.parents][: depth + 3]):
                 yield folder, level <= depth
                 yield folder / "Parameters", level <= depth
@@ -73,7 +74,7 @@ def find_holdings(raw: Path) -> list[Holding]:
             "`galpipe mock`."
         )
     holdings: dict[tuple[str, str], Holding] = {}
-    suites: dict[tuple[Path, str], str] = {}
+    suite_of = cache(_suite)
 
     def holding(suite: str, set: str, home: Path) -> Holding:
         found = holdings.get((suite, set)) or holdings.setdefault((suite, set), Holding(suite, set))
@@ -86,10 +87,7 @@ def find_holdings(raw: Path) -> list[Holding]:
         if match := GALAXIES.fullmatch(path.name):
             holding(canonical_suite(match["suite"]), "LH", home).published[path] = float(match["z"])
         elif name := simulation_name(path.name):
-            its_set = name.partition("_")[0]
-            if (home, its_set) not in suites:
-                suites[home, its_set] = _suite(home, its_set)
-            holding(suites[home, its_set], its_set, home).folders.setdefault(name, []).append(path)
+            holding(suite_of(home), name.partition("_")[0], home).folders.setdefault(name, []).append(path)
     if not holdings:
         raise GalpipeError(
             f"{raw} holds no simulation folders, such as LH_0, within {MAX_DEPTH} levels. "
@@ -108,10 +106,10 @@ def _entries(folder: Path) -> list[Path]:
 
 def _walk(path: Path, depth: int, seen: set[Path]) -> Iterator[Path]:
     """Simulation folders and published galaxy files. Links are followed, each target once."""
-    if not path.is_dir():
+    if not os.path.isdir(path):  # noqa: PTH112 (Path.is_dir raises for a link into a private folder)
         if GALAXIES.fullmatch(path.name):
             yield path
-    elif simulation_name(path.name) and not _holds_sets(path, seen):
+    elif simulation_name(path.name):
         yield path
     elif depth and (target := path.resolve()) not in seen:
         seen.add(target)
@@ -119,25 +117,20 @@ def _walk(path: Path, depth: int, seen: set[Path]) -> Iterator[Path]:
             yield from _walk(entry, depth - 1, seen)
 
 
-def _holds_sets(path: Path, seen: set[Path]) -> bool:
-    """Whether this is a root that only happens to be named like a simulation, as my_1 is."""
-    return not seen and not any(path.glob("*.hdf5")) and not any(path.glob("groups_*"))
-
-
-def _suite_folder(home: Path, set: str) -> Path:
+def _suite_folder(home: Path) -> Path:
     def is_generic(name: str) -> bool:
-        return name.upper() == set or name_key(name) in GENERIC_FOLDERS or bool(BOX_FOLDER.fullmatch(name))
+        return bool(SET.fullmatch(name) or BOX_FOLDER.fullmatch(name)) or name_key(name) in GENERIC_FOLDERS
 
     return next(folder for folder in (home, *home.parents) if not is_generic(folder.name))
 
 
-def _suite(home: Path, set: str) -> str:
+def _suite(home: Path) -> str:
     """The CAMELS suite that the folders name, or else a table beside them; or else the folder's own name."""
-    folder = _suite_folder(home, set)
+    folder = _suite_folder(home)
     inside = [home, *home.parents][: len(home.parts) - len(folder.parts) + 1]
     tables = (path.stem for place in inside for path in _entries(place) if path.name.startswith(("Cosmo", "latin")))
     in_tables = {canonical_suite(word) for stem in tables for word in stem.split("_")}.intersection(SUITES)
-    names = [folder.name, _suite_folder(home.resolve(), set).name]
+    names = [folder.name, _suite_folder(home.resolve()).name]
     if len(in_tables) == 1 and not is_dark(folder.name):
         names += in_tables
     suite = next((suite for suite in map(canonical_suite, names) if suite in SUITES), folder.name)

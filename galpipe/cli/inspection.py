@@ -13,18 +13,17 @@ from galpipe.errors import GalpipeError, explain
 from galpipe.store.manifest import Manifest, manifest_path, store_folder
 from galpipe.store.shards import read_shard
 
-PAPER_JOB = Path(__file__).parents[1] / "templates/jobs/paper.toml"
+PAPER_JOB = Path("jobs/paper.toml")
 
 
 def describe(path: Path, job: Path | None) -> Iterator[str]:
     if not path.exists():
         raise GalpipeError(f"{path} does not exist. Name a raw tree, a work folder, a catalog or a model.")
-    if path.suffix == ".hdf5":
-        yield _catalog(path)
-    elif work := next(
-        (w for w in (path, path.parent) if path in (w, store_folder(w)) and manifest_path(w).exists()), None
-    ):
+    work = path.parent if path == store_folder(path.parent) else path
+    if manifest_path(work).exists():
         yield from _store(work, job or PAPER_JOB)
+    elif path.suffix == ".hdf5":
+        yield _catalog(path)
     elif path.is_file():
         from galpipe.model.model import Model
 
@@ -82,7 +81,13 @@ def _store(work: Path, job: Path) -> Iterator[str]:
 
 
 def _campaign(work: Path, job: Path) -> Iterator[str]:
-    yield from ()
+    from galpipe.search.job import Job
+    from galpipe.search.plan import Plan
+    from galpipe.templates import locate
+
+    plan = Plan.make(work, Job.read(locate(job)))
+    yield f"{job}: {len(plan.studies)} of its {len(plan.job.studies)} studies can run"
+    yield from (f"  {sentence}" for sentence in plan.left_out)
 
 
 def _parameters(ranges: dict[str, tuple[float, float]]) -> str:

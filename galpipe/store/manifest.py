@@ -1,7 +1,7 @@
 """The manifest: what the store holds, and what it was made from."""
 
 from dataclasses import dataclass, fields
-from functools import cached_property
+from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import Any, NamedTuple, Self
 
@@ -95,7 +95,7 @@ class Sample:
 
     @classmethod
     def from_json(cls, content: dict[str, Any]) -> Self:
-        restored = {
+        restored: dict[str, Any] = {
             "ranges": {name: tuple(limits) for name, limits in content["ranges"].items()},
             "values": {int(number): tuple(row) for number, row in content["values"].items()},
             "shards": [Shard(name, [Entry(*entry) for entry in entries]) for name, entries in content["shards"]],
@@ -113,14 +113,8 @@ class Manifest:
         path = manifest_path(Path(work))
         if not path.exists():
             raise NotIngested(f"{work} holds no galaxies. Run `galpipe ingest` first, or name another --work folder.")
-        content = read_json(path, FORMAT)
-        try:
-            samples = [Sample.from_json(sample) for sample in content["samples"]]
-            if [sample.checksum for sample in samples] != content["checksums"]:
-                raise ValueError("wrong checksum")
-        except (ValueError, KeyError, TypeError, AttributeError) as error:
-            raise GalpipeError(f"{path} is damaged ({error!r}). Delete it and run `galpipe ingest` again.") from error
-        return cls(Path(work), samples)
+        status = path.stat()
+        return cls(Path(work), list(_read_samples(path, (status.st_ino, status.st_size, status.st_mtime_ns))))
 
     def write(self) -> None:
         content = {
@@ -147,6 +141,19 @@ class Manifest:
         if (found := nearest(held, z)) is None:
             raise NotIngested(f"{suite} {set} is not ingested at z = {z:g}; the store has {list_redshifts(held)}.")
         return held[found]
+
+
+@lru_cache(maxsize=4)
+def _read_samples(path: Path, version: object) -> list[Sample]:
+    """Parsed once for each `version` of the file: a campaign asks for it hundreds of times."""
+    content = read_json(path, FORMAT)
+    try:
+        samples = [Sample.from_json(sample) for sample in content["samples"]]
+        if [sample.checksum for sample in samples] != content["checksums"]:
+            raise ValueError("wrong checksum")
+    except (ValueError, KeyError, TypeError, AttributeError) as error:
+        raise GalpipeError(f"{path} is damaged ({error!r}). Delete it and run `galpipe ingest` again.") from error
+    return samples
 
 
 def store_folder(work: Path) -> Path:
