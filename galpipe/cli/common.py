@@ -12,6 +12,10 @@ RAW = Path("data")
 WORK = Path("work")
 Raw = Annotated[Path, typer.Argument(envvar="GALPIPE_RAW", help="The tree of CAMELS catalogs.")]
 Work = Annotated[Path, typer.Option(envvar="GALPIPE_WORK", help="The folder for everything that galpipe makes.")]
+SiteFile = Annotated[
+    Path | None,
+    typer.Option(envvar="GALPIPE_SITE", help="Where to run.", show_default="hpc/slurm.toml, or hpc/local.toml"),
+]
 
 
 def run(app: typer.Typer) -> None:

@@ -122,7 +122,9 @@ def save_job(work: Path, job: Job, owner: str) -> None:
 
 def last_job(work: Path) -> Job:
     if not (path := work / "job.json").exists():
-        raise GalpipeError(f"Nothing has been launched in {work}. Run `python -m galpipe.launch`, or name another --work.")
+        raise GalpipeError(
+            f"Nothing has been launched in {work}. Run `python -m galpipe.launch`, or name another --work."
+        )
     return Job.parse(read_json(path, FORMAT)["job"], path)
 
 
@@ -132,7 +134,9 @@ def _owner(work: Path) -> str:
 
 def _tests(manifest: Manifest, spec: StudySpec, own: tuple[Sample, ...], wanted: TestSpec) -> list[Test]:
     z = spec.z if wanted.z is None else wanted.z
-    samples = [manifest.find(suite, wanted.set or spec.set, z) for suite in ([wanted.suite] if wanted.suite else spec.suites)]
+    samples = [
+        manifest.find(suite, wanted.set or spec.set, z) for suite in ([wanted.suite] if wanted.suite else spec.suites)
+    ]
     for sample in samples:
         if sample.mass_cut > (cut := mass_cut(spec.task, own)):
             raise NotIngested(f"{sample.label} is not ingested down to Mstar = {cut:.3g} Msun/h.")

@@ -40,28 +40,28 @@ class Queue:
 
     def __init__(self, storage: Storage, study: Study, shift: Shift) -> None:
         self.storage, self.study, self.shift = storage, study, shift
-        self.optuna = storage.open(study.key)
+        self.search = storage.open(study.key)
         if study.spec.recipe == "fast":
-            self.optuna.pruner = optuna.pruners.MedianPruner(n_startup_trials=5, n_warmup_steps=1)
+            self.search.pruner = optuna.pruners.MedianPruner(n_startup_trials=5, n_warmup_steps=1)
         else:
-            self.optuna.pruner = optuna.pruners.NopPruner()
+            self.search.pruner = optuna.pruners.NopPruner()
 
     def claim(self, worker: str) -> optuna.Trial | None:
         """The worker's own unfinished trial if it was requeued, else a retry or a new trial, while there is room."""
         with self.storage.lock(self.study.key):
             trials = self._reclaim()
-            self.optuna.sampler = self._sampler(len(trials))
+            self.search.sampler = self._sampler(len(trials))
             for trial in trials:
                 if trial.state == TrialState.RUNNING and trial.user_attrs["worker"] == worker:
-                    return optuna.Trial(self.optuna, trial._trial_id)
+                    return optuna.Trial(self.search, trial._trial_id)
             tally = self._record(trials)
             if tally.finished + tally.running >= self.shift.trials:
                 return None
             self._check_failures(trials)
             if all(trial.state != TrialState.WAITING for trial in trials):
                 point, attributes = self._next(trials)
-                self.optuna.enqueue_trial(point, attributes | {"shift": self.shift.label, "worker": worker})
-            claimed = self.optuna.ask()
+                self.search.enqueue_trial(point, attributes | {"shift": self.shift.label, "worker": worker})
+            claimed = self.search.ask()
             if claimed.user_attrs.get("worker") != worker:  # queued by one that was then cut off
                 claimed.set_user_attr("shift", self.shift.label)
                 claimed.set_user_attr("worker", worker)
@@ -74,10 +74,10 @@ class Queue:
             tally = self._record(self._trials())
             if tally.finished < self.shift.trials or tally.running:
                 return False
-            shift, builder = self.optuna.user_attrs.get("builder", ("", ""))
+            shift, builder = self.search.user_attrs.get("builder", ("", ""))
             if shift == self.shift.label:
                 return bool(builder == worker)
-            self.optuna.set_user_attr("builder", [self.shift.label, worker])
+            self.search.set_user_attr("builder", [self.shift.label, worker])
             return True
 
     def review(self) -> Tally:
@@ -95,7 +95,7 @@ class Queue:
         return min(complete, key=lambda trial: trial.values).params
 
     def _trials(self) -> list[FrozenTrial]:
-        return self.optuna.get_trials(deepcopy=False)
+        return self.search.get_trials(deepcopy=False)
 
     def _reclaim(self) -> list[FrozenTrial]:
         trials = self._trials()
@@ -104,13 +104,15 @@ class Queue:
         for trial in stale:
             if trial.user_attrs["attempt"] >= RETRIES:
                 error = f"it was interrupted {RETRIES + 1} times; is the worker out of memory or time?"
-                optuna.Trial(self.optuna, trial._trial_id).set_user_attr("error", error)
-            self.optuna.tell(trial.number, state=TrialState.FAIL)
+                optuna.Trial(self.search, trial._trial_id).set_user_attr("error", error)
+            self.search.tell(trial.number, state=TrialState.FAIL)
         return self._trials() if stale else trials
 
     def _next(self, trials: list[FrozenTrial]) -> tuple[dict[str, Any], dict[str, Any]]:
         """The settings that are fixed in advance, and the trial's identity, which its retries share."""
-        attempts = {trial.user_attrs["origin"]: trial for trial in sorted(trials, key=lambda t: t.user_attrs["attempt"])}
+        attempts = {
+            trial.user_attrs["origin"]: trial for trial in sorted(trials, key=lambda t: t.user_attrs["attempt"])
+        }
         for origin, trial in attempts.items():
             if trial.state == TrialState.FAIL and "error" not in trial.user_attrs:
                 point = trial.system_attrs.get("fixed_params", {}) | trial.params
@@ -128,7 +130,9 @@ class Queue:
         judged = [trial for trial in ended if trial.state != TrialState.FAIL or "error" in trial.user_attrs]
         errors = [trial.user_attrs.get("error") for trial in judged[-FAILURES_IN_A_ROW:]]
         if len(errors) == FAILURES_IN_A_ROW and all(errors):
-            raise GalpipeError(f"{FAILURES_IN_A_ROW} trials of {self.study.name} failed in a row. The last: {errors[-1]}")
+            raise GalpipeError(
+                f"{FAILURES_IN_A_ROW} trials of {self.study.name} failed in a row. The last: {errors[-1]}"
+            )
 
     def _record(self, trials: list[FrozenTrial]) -> Tally:
         states = Counter(trial.state.name for trial in trials)

@@ -37,7 +37,7 @@ class Journal:
         self.work, self.path = work, work / "studies" / "journal.log"
 
     @cached_property
-    def optuna(self) -> BaseStorage:
+    def backend(self) -> BaseStorage:
         self.path.parent.mkdir(parents=True, exist_ok=True)
         # Optuna's own lock would outlive a worker that is killed.
         lock: Any = FileLock(self.path.with_suffix(".lock"))
@@ -51,10 +51,10 @@ class Journal:
 
     def open(self, key: str) -> optuna.Study:
         with self.lock(key):
-            return _open(self.optuna, key)
+            return _open(self.backend, key)
 
     def trials(self, key: str) -> list[FrozenTrial]:
-        return _trials(self.optuna, key) if self.path.exists() else []
+        return _trials(self.backend, key) if self.path.exists() else []
 
     def archive(self, keys: Iterable[str]) -> None:
         """The journal is its own archive."""
@@ -71,7 +71,7 @@ class Database:
         self._locks = sqlalchemy.create_engine("postgresql+psycopg2://", **self._options)
 
     @cached_property
-    def optuna(self) -> BaseStorage:
+    def backend(self) -> BaseStorage:
         with self.lock("schema"):  # workers that meet an empty database would otherwise race to create it
             return RDBStorage("postgresql+psycopg2://", engine_kwargs=self._options)
 
@@ -98,7 +98,7 @@ class Database:
 
     def open(self, key: str) -> optuna.Study:
         """The study, with any trials that only the journal has, as after a run on a laptop."""
-        storage = self.optuna
+        storage = self.backend
         with self.lock(key):
             study = _open(storage, key)
             _add_missing(study, self.journal.trials(key))
@@ -106,9 +106,9 @@ class Database:
 
     def archive(self, keys: Iterable[str]) -> None:
         for key in keys:
-            storage = self.optuna
+            storage = self.backend
             with self.lock(f"archive {key}"):
-                _add_missing(_open(self.journal.optuna, key), _trials(storage, key))
+                _add_missing(_open(self.journal.backend, key), _trials(storage, key))
 
 
 Storage = Journal | Database

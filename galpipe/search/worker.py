@@ -87,4 +87,4 @@ class Worker:
                 trial.set_user_attr(name, note)
         except optuna.exceptions.UpdateFinishedTrialError:
             return  # an outage lost only the answer to the last attempt
-        self.queue.optuna.tell(trial, value, state, skip_if_finished=True)
+        self.queue.search.tell(trial, value, state, skip_if_finished=True)

@@ -1,0 +1,161 @@
+"""A PostgreSQL server of the user's own, with its data in the work folder."""
+
+import ctypes
+import os
+import pwd
+import secrets
+import shutil
+import signal
+import socket
+import subprocess
+import sys
+import time
+from pathlib import Path
+from typing import Any, Self
+
+from galpipe.errors import GalpipeError
+from galpipe.files import atomic, write_json
+from galpipe.search import server
+
+MAX_CONNECTIONS = 2100  # two for each worker that a site may ask for, and some for watching
+START_SECONDS = 300
+UNPRIVILEGED = "nobody"
+PR_SET_PDEATHSIG = 1
+
+
+def find_programs() -> Path:
+    """The folder of initdb and postgres, which Debian and Red Hat keep off the PATH."""
+    packaged = [*Path("/usr/lib/postgresql").glob("*/bin"), *Path("/usr").glob("pgsql-*/bin")]
+    folders = [str(Path(sys.executable).parent), os.environ.get("PATH", ""), *map(str, sorted(packaged, reverse=True))]
+    if found := shutil.which("initdb", path=os.pathsep.join(folders)):
+        return Path(found).resolve().parent
+    raise GalpipeError(
+        "PostgreSQL's server programs (initdb, postgres) are not on the PATH. Install them with `conda install -c "
+        "conda-forge postgresql` or `apt install postgresql`, load their module, or set $GALPIPE_STORAGE to a server."
+    )
+
+
+class Server:
+    """Runs as a child of this process, on a free port. The caller sees to it that no other has the folder."""
+
+    def __init__(self, work: Path, address: str | None = None) -> None:
+        """`address` is where other nodes reach this one. Without it, only this machine can connect."""
+        self.work, self.address, self.programs = work, address, find_programs()
+        self.folder = work / "database"
+        self.log = self.folder / "server.log"
+        self.user = pwd.getpwnam(UNPRIVILEGED) if os.geteuid() == 0 else None
+
+    def __enter__(self) -> Self:
+        data = self.folder / "data"
+        server.address_path(self.work).unlink(missing_ok=True)
+        if not data.exists():
+            self._create(data)
+        self._forget_other_host(data)
+        with socket.create_server(("", 0) if self.address else ("127.0.0.1", 0)) as probe:
+            port = probe.getsockname()[1]
+        settings = {
+            "port": port,
+            "listen_addresses": "*" if self.address else "127.0.0.1",
+            "unix_socket_directories": "",
+            "max_connections": MAX_CONNECTIONS,
+            "tcp_keepalives_idle": 30,  # frees the lock of a worker whose node has died
+            "tcp_keepalives_interval": 10,
+        }
+        self.process = self._spawn("postgres", data, *(f"--{name}={value}" for name, value in settings.items()))
+        try:
+            write_json(
+                server.address_path(self.work), {"host": self.address or "127.0.0.1", "port": port}, server.FORMAT
+            )
+            self._await_start()
+        except BaseException:
+            self.__exit__()
+            raise
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        server.address_path(self.work).unlink(missing_ok=True)
+        self.process.send_signal(signal.SIGINT)  # a fast shutdown, which waits for no client
+        self.process.wait()
+
+    def check(self) -> None:
+        if self.process.poll() is not None:
+            raise self._failure("PostgreSQL ended")
+
+    def _create(self, data: Path) -> None:
+        with atomic(server.password_path(self.work), 0o600) as scratch:
+            scratch.write_text(password := secrets.token_urlsafe(24))
+        scratch = data.with_suffix(".part")
+        shutil.rmtree(scratch, ignore_errors=True)
+        scratch.mkdir(0o700)
+        read, write = os.pipe()
+        if self.user:
+            os.chown(scratch, self.user.pw_uid, self.user.pw_gid)
+            os.fchown(read, self.user.pw_uid, self.user.pw_gid)
+        os.write(write, password.encode())
+        os.close(write)
+        options = f"--username={server.USER}", "--pwfile=/dev/stdin", "--auth=scram-sha-256", "--no-locale", "-EUTF8"
+        status = self._spawn("initdb", scratch, *options, stdin=read).wait()
+        os.close(read)
+        if status:
+            raise self._failure("initdb failed")
+        (scratch / "pg_hba.conf").write_text(f"host all {server.USER} all scram-sha-256\n")
+        scratch.rename(data)
+
+    def _forget_other_host(self, data: Path) -> None:
+        """A process number from another node means nothing here. On the same one, PostgreSQL checks it."""
+        last = self.folder / "host"
+        if last.exists() and last.read_text() != socket.gethostname():
+            (data / "postmaster.pid").unlink(missing_ok=True)
+        last.write_text(socket.gethostname())
+
+    def _spawn(
+        self, program: str, data: Path, *options: str, stdin: int = subprocess.DEVNULL
+    ) -> subprocess.Popen[bytes]:
+        descriptor = os.open(data, os.O_RDONLY)
+        identity: dict[str, Any] = {}
+        if self.user:  # who reaches the folder through its descriptor, since its parents may be root's alone
+            identity = {
+                "user": self.user.pw_uid,
+                "group": self.user.pw_gid,
+                "extra_groups": [],
+                "pass_fds": [descriptor],
+            }
+            data = Path(f"/proc/self/fd/{descriptor}")
+        try:
+            with self.log.open("a") as log:
+                command = [str(self.programs / program), "-D", str(data.absolute()), *options]
+                return subprocess.Popen(
+                    command, stdin=stdin, stdout=log, stderr=log, cwd="/", preexec_fn=_tie_to_parent, **identity
+                )
+        except PermissionError as error:
+            raise GalpipeError(
+                f"{self.programs / program} cannot be run by {UNPRIVILEGED if self.user else 'you'}, and PostgreSQL "
+                "never runs as root. Install it in a folder that all can read."
+            ) from error
+        finally:
+            os.close(descriptor)
+
+    def _await_start(self) -> None:
+        deadline = time.monotonic() + START_SECONDS
+        while True:
+            self.check()
+            try:
+                return server.check(self.work, external=False)
+            except GalpipeError:
+                if time.monotonic() > deadline:
+                    raise
+                time.sleep(0.1)
+
+    def _failure(self, what: str) -> GalpipeError:
+        last_words = " ".join(self.log.read_text(errors="replace").splitlines()[-3:])
+        return GalpipeError(
+            f"{what}: {last_words} (from {self.log}). If {self.folder / 'data'} is damaged or from another version of "
+            "PostgreSQL, move it away: the next launch restores the studies from their journal."
+        )
+
+
+def _tie_to_parent() -> None:
+    """Leave Ctrl-C to the parent, which archives first; and if that is killed, leave no server behind."""
+    os.setpgid(0, 0)
+    if sys.platform == "linux":
+        ctypes.CDLL(None).prctl(PR_SET_PDEATHSIG, signal.SIGINT)

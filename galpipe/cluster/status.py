@@ -1,0 +1,64 @@
+"""How a work folder's campaign stands, from its own files and squeue."""
+
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import asdict, replace
+from pathlib import Path
+from typing import Any
+
+from galpipe.cluster.campaign import STAGES, Campaign, Outcome, job_name
+from galpipe.cluster.slurm import Queued
+from galpipe.search.plan import last_job
+from galpipe.search.progress import Tally
+
+LOST = "It was killed, preempted, or out of memory or time."
+
+
+def status(work: Path) -> dict[str, Any]:
+    if not (campaign := Campaign.last(work)):
+        return {"state": "not launched", "cause": f"Nothing has been launched in {work}.", "stages": [], "studies": []}
+    queued, outcome = campaign.jobs(), campaign.outcome()
+    live = outcome.state == "running"
+    stages = [{"name": name, "jobs": _jobs(campaign, name, queued, live)} for name in STAGES]
+    # A trial that was running when its campaign ended is not running now.
+    studies = [asdict(tally if live else replace(tally, running=0)) for tally in tallies(campaign).values()]
+    stages = [stage for stage in stages if stage["jobs"]]
+    return outcome._asdict() | {"launch": campaign.id, "trials": campaign.trials, "stages": stages, "studies": studies}
+
+
+def tallies(campaign: Campaign) -> dict[str, Tally]:
+    """Of the job's studies that have begun."""
+    known = Tally.read_all(campaign.work)
+    return {spec.name: known[spec.name] for spec in last_job(campaign.work).studies if spec.name in known}
+
+
+def describe(report: dict[str, Any]) -> Iterator[str]:
+    yield f"{report['state'].capitalize()}. {Outcome(report['state'], report['cause'], report.get('log', ''))}".strip()
+    for stage in report["stages"]:
+        states = Counter(job["state"] for job in stage["jobs"])
+        yield f"  {stage['name']:<9} {', '.join(f'{count} {state}' for state, count in states.items())}"
+        troubled = {job["cause"]: job for job in stage["jobs"] if job["cause"]}
+        for cause, job in troubled.items():
+            yield f"    job {job['id']}: {Outcome(job['state'], cause, job['log'])}"
+    for study in report["studies"]:
+        counts = ", ".join(f"{study[state]} {state}" for state in ("complete", "pruned", "failed", "running"))
+        best = "" if study["best_value"] is None else f"; best loss {study['best_value']:.4f}"
+        yield f"  {study['name']}: {study['complete'] + study['pruned']} of {report['trials']} ({counts}){best}"
+
+
+def _jobs(campaign: Campaign, stage: str, queued: list[Queued], live: bool) -> list[dict[str, str]]:
+    waiting = {job.id: job for job in queued if job.name == job_name(campaign.work, stage)}
+    jobs = {}
+    for name, outcome in campaign.outcomes(stage).items():
+        number = name.partition(".")[2]
+        if outcome.state == "running" and number not in waiting and (campaign.on_slurm or not live):
+            cancelled = campaign.ending and campaign.ending.state != "done"
+            outcome = (
+                outcome._replace(state="cancelled") if cancelled else outcome._replace(state="stopped", cause=LOST)
+            )
+        jobs[number] = {"id": number} | outcome._asdict()
+    for number, job in waiting.items():
+        if job.state == "PENDING" or number not in jobs:
+            state = f"pending ({job.reason})" if job.state == "PENDING" else job.state.lower()
+            jobs[number] = {"id": number, "state": state, "cause": "", "log": ""}
+    return list(jobs.values())

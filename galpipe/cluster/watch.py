@@ -1,0 +1,62 @@
+"""Progress on a terminal or in a log, while a campaign runs."""
+
+import time
+from typing import Self
+
+from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeElapsedColumn
+
+from galpipe.cluster.campaign import Campaign, Outcome
+from galpipe.cluster.slurm import SlurmError
+from galpipe.cluster.status import tallies
+
+TICK_SECONDS = 1.0
+LINE_SECONDS = 15.0
+QUEUE_SECONDS = 10.0  # Slurm's controller is shared
+
+
+class Watch:
+    def __init__(self, campaign: Campaign) -> None:
+        self.campaign, self._ticked, self._printed, self._line = campaign, 0.0, 0.0, ""
+        self._progress = Progress(
+            TextColumn("{task.description}"), BarColumn(), MofNCompleteColumn(), TimeElapsedColumn()
+        )
+        self._progress.disable = not self._progress.console.is_terminal
+
+    def __enter__(self) -> Self:
+        self._progress.start()
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        self._progress.stop()
+
+    def tick(self) -> None:
+        if (now := time.monotonic()) < self._ticked + TICK_SECONDS:
+            return
+        self._ticked, trials, bars = (
+            now,
+            self.campaign.trials,
+            {task.description: task.id for task in self._progress.tasks},
+        )
+        finished = {name: min(tally.finished, trials) for name, tally in tallies(self.campaign).items()}
+        for name, count in finished.items():
+            self._progress.update(
+                bars[name] if name in bars else self._progress.add_task(name, total=trials), completed=count
+            )
+        line = f"{sum(finished.values())} of {trials * len(finished)} trials"
+        if self._progress.disable and finished and line != self._line and now > self._printed + LINE_SECONDS:
+            print(line, flush=True)
+            self._printed, self._line = now, line
+
+    def wait(self, campaign: Campaign) -> Outcome:
+        """Until the campaign has ended, and its last job has left the queue."""
+        asked = -QUEUE_SECONDS
+        while True:
+            if campaign.ending or not campaign.on_slurm or time.monotonic() > asked + QUEUE_SECONDS:
+                asked = time.monotonic()
+                try:
+                    if (outcome := campaign.outcome()).state != "running" and not campaign.jobs():
+                        return outcome
+                except SlurmError as error:
+                    print(error, "Still waiting.", flush=True)
+            self.tick()
+            time.sleep(TICK_SECONDS)
