@@ -32,6 +32,7 @@ http {{
         location /single/ {{ alias "{root}/"; max_ranges 1; }}
         location /whole/ {{ alias "{root}/"; max_ranges 0; }}
         location /slow/ {{ alias "{root}/"; limit_rate 2m; }}
+        location /slow-whole/ {{ alias "{root}/"; max_ranges 0; limit_rate 80m; }}
         location /private/ {{ return 403; }}
         location /login/ {{ alias "{root}/"; auth_basic CAMELS; auth_basic_user_file "{home}/users"; }}
     }}

@@ -131,6 +131,18 @@ def test_a_dropped_connection_goes_on_where_it_broke(nginx, raw):
     assert_same_galaxies(raw / "slim.hdf5", nginx.root / catalog(2))
 
 
+def test_a_dropped_connection_without_ranges_starts_the_file_again(nginx, raw):
+    server = Server(nginx.url("slow-whole"), notify=lambda _: None)
+    with ThreadPoolExecutor() as pool:
+        fetching = pool.submit(fetch_slim, server, str(catalog(0)), raw / "slim.hdf5")
+        wait_for(lambda: server.received > 1e6)
+        nginx.stop()
+        nginx.start()
+        fetching.result()
+    assert server.received > (nginx.root / catalog(0)).stat().st_size
+    assert_same_galaxies(raw / "slim.hdf5", nginx.root / catalog(0))
+
+
 def test_a_server_that_stays_busy_ends_the_run_with_the_cause(nginx, raw, monkeypatch):
     monkeypatch.setattr(server_module, "ATTEMPTS", 2)
     (nginx.home / "answer-503").touch()

@@ -55,9 +55,11 @@ class PartialFile(io.RawIOBase):
 
     def gaps(self, spans: Iterable[Span]) -> list[Span]:
         """The parts of `spans` that lie within the file and have not arrived."""
+        if self.size is None:  # nothing has arrived, or a transfer of the whole file broke off
+            return merge((max(start, 0), stop) for start, stop in spans)
         gaps = []
         for start, stop in merge(spans):
-            start, stop = max(start, 0), stop if self.size is None else min(stop, self.size)
+            start, stop = max(start, 0), min(stop, self.size)
             for first, last in [*self._held, (stop, stop)]:
                 if start < min(first, stop):
                     gaps.append((start, min(first, stop)))

@@ -64,13 +64,15 @@ class Server:
     def fill(self, path: str, file: PartialFile, spans: list[Span]) -> None:
         """Make `spans` of the remote file arrive in `file`. A server without ranges sends all of it."""
 
-        def request_gaps() -> None:
-            while gaps := file.gaps(spans):
-                self._request(f"{self.url}/{path}", file, gaps[: self._ranges])
-                if file.gaps(spans) == gaps and len(gaps) == 1:
+        def advance() -> None:
+            gaps = file.gaps(spans)
+            if not (asked := gaps[: self._ranges]):
+                return
+            self._request(f"{self.url}/{path}", file, asked)
+            if file.gaps(spans) == gaps:
+                if len(asked) == 1:
                     raise Transient("the server sent other bytes than were asked for")
-                if file.gaps(spans) == gaps:
-                    self._ranges = 1  # as object stores require
+                self._ranges = 1  # as object stores require
 
         def announce(state: tenacity.RetryCallState) -> None:
             self._notify(f"{path}: {_failure(state)}; trying again in {state.upcoming_sleep:.1f} s.")
@@ -85,7 +87,8 @@ class Server:
             reraise=True,
         )
         try:
-            retrying(request_gaps)
+            while file.gaps(spans):
+                retrying(advance)
         except Transient as error:
             raise GalpipeError(
                 f"{self.url}/{path}: {error}. Check the address and the network, then repeat the command to resume."
