@@ -65,11 +65,11 @@ def read_table(path: Path, set: str | None = None) -> ParameterTable:
         dialect = sniff(path, lambda name: False)
     rows = list(dialect.rows(path))
     if not dialect.names:
-        rows = list(dropwhile(lambda row: _is_title(dialect, row[1]), rows))
+        rows = list(dropwhile(lambda row: sum(map(_looks_numeric, row[1])) < 3, rows))  # titles
     if not rows:
         raise GalpipeError(f"{path} holds no rows of parameters. Download it again.")
     header = _header(path, dialect, rows[0][1])
-    names = tuple(name for name in header if name not in (NAME, SEED, ""))
+    names = tuple(name for column, name in enumerate(header) if _is_parameter(name, column, rows))
     numbers: dict[str, int] = {}
     values: dict[int, tuple[float, ...]] = {}
     for position, (line, cells) in enumerate(rows):
@@ -95,14 +95,21 @@ def read_table(path: Path, set: str | None = None) -> ParameterTable:
     return ParameterTable(path, names, numbers, values)
 
 
-def _is_title(dialect: Dialect, cells: list[str]) -> bool:
-    return sum(cell.lstrip("+-" + dialect.decimal)[:1].isdigit() for cell in cells) < 3
+def _looks_numeric(cell: str) -> bool:
+    return cell.lstrip("+-.,\N{MINUS SIGN}")[:1].isdigit()
+
+
+def _is_parameter(name: str, column: int, rows: list[tuple[int, list[str]]]) -> bool:
+    """Rather than the name, the seed or a column of remarks."""
+    cells = (cell for _, row in rows for cell in row[column : column + 1])
+    return name not in (NAME, SEED, "") and (name in SPELLINGS.values() or any(map(_looks_numeric, cells)))
 
 
 def _header(path: Path, dialect: Dialect, first: list[str]) -> list[str]:
     """A name for each column; "" for one to pass over."""
     named = bool(simulation_name(first[0]))
-    header = [parameter_name(name) for name in dialect.names or _implied_names(path, len(first) - named, named)]
+    width = len(list(dropwhile(lambda cell: not cell, reversed(first)))) - named
+    header = [parameter_name(name) for name in dialect.names or _implied_names(path, width, named)]
     if named and len(header) == len(first) - 1 and NAME not in header:
         header.insert(0, NAME)
     elif named and NAME not in header:

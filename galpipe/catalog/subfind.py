@@ -96,7 +96,9 @@ def _read_chunk(path: Path, mass_cut: float) -> tuple[Header, int, Catalog]:
         _check_units(path, file)
         subhalo, properties, spurious, size = np.empty(0, int), np.empty((len(PROPERTIES), 0), np.float32), 0, 0
         if header.subhalos != 0:
-            group = _subhalo_group(path, file)
+            if not file.links.exists(b"Subhalo"):
+                raise GalpipeError(f"{path} has no Subhalo group. Is it a snapshot, rather than a SUBFIND catalog?")
+            group = h5g.open(file, b"Subhalo")
             masses = _field(path, group, "SubhaloMassType", header.subhalos)
             size = len(masses)
             mstar = masses[:, PROPERTIES["Mstar"].particle_type] * MASS_UNIT
@@ -175,21 +177,20 @@ def _check_units(path: Path, file: h5f.FileID) -> None:
                 raise GalpipeError(f"{path} has {name} = {found:g}. Convert it to the units of CAMELS ({expected:g}).")
 
 
-def _subhalo_group(path: Path, file: h5f.FileID) -> h5g.GroupID:
-    if not file.links.exists(b"Subhalo"):
-        raise GalpipeError(f"{path} has no Subhalo group. Is it a snapshot, rather than a SUBFIND catalog?")
-    group = h5g.open(file, b"Subhalo")
-    exists = group.links.exists
-    missing = [name for name in FIELDS if not exists(name.encode())]
+def _check_fields(path: Path, group: h5g.GroupID) -> None:
+    missing = [name for name in FIELDS if not group.links.exists(name.encode())]
     if {"SubhaloSFR", "SubhaloStarMetallicity"} <= set(missing) and "SubhaloMass" not in missing:
         raise GalpipeError(f"{path} is from a dark-matter-only run: it has no stars. Use the hydrodynamic run.")
     if missing:
         raise GalpipeError(f"{path} lacks Subhalo/{', '.join(missing)}. Download the whole SUBFIND catalog.")
-    return group
 
 
 def _field(path: Path, group: h5g.GroupID, name: str, size: float | None) -> np.ndarray:
-    dataset = h5d.open(group, name.encode())
+    try:
+        dataset = h5d.open(group, name.encode())
+    except KeyError:
+        _check_fields(path, group)
+        raise
     shape = dataset.shape
     expected = (int(shape[0] if size is None and shape else size or 0), *([WIDTHS[name]] if name in WIDTHS else []))
     if shape != expected:

@@ -16,6 +16,7 @@ MAX_TITLES = 50  # lines above the header that are neither empty nor comments
 WHITESPACE = " "
 SEPARATORS = ("\t", ";", ",", "|", WHITESPACE)
 
+_COMMENT = re.compile(r'[ \t"]*#(?!N/A|[A-Z/0]+[!?])')  # a spreadsheet's #N/A or #DIV/0! starts a row, not a comment
 _WITH_COMMA = re.compile(r"[+-]?\d*,\d+([eE][+-]?\d+)?")
 _THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2}[,.]\d{3}")
 _WITH_POINT = re.compile(r"[+-]?\d*\.\d+([eE][+-]?\d+)?")
@@ -77,7 +78,7 @@ def sniff(path: Path, known: Callable[[str], object]) -> Dialect:
 
 
 def _holds_data(line: str) -> bool:
-    return bool(line.strip(' \t,;|"\N{NO-BREAK SPACE}')) and not line.lstrip(' \t"').startswith("#")
+    return bool(line.strip(' \t,;|"\N{NO-BREAK SPACE}')) and not _COMMENT.match(line)
 
 
 def _header(lines: list[str], known: Callable[[str], object]) -> Dialect | None:
@@ -97,7 +98,7 @@ def _header(lines: list[str], known: Callable[[str], object]) -> Dialect | None:
 
 
 def _headless(lines: list[str]) -> Dialect:
-    row = next(filter(_holds_data, reversed(lines)), "")
+    row = max(filter(_holds_data, lines), key=lambda line: sum(map(str.isdigit, line)), default="")
     if any(_WITH_COMMA.fullmatch(cell) for cell in row.split()) and not set(row) & set(";|"):
         return Dialect()
     return Dialect(next((separator for separator in ";,|" if separator in row), WHITESPACE))

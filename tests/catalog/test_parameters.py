@@ -69,6 +69,12 @@ def test_a_table_saved_another_way_reads_alike(
     assert [tuple(row[table.names.index(name)] for name in SIX) for row in table.values.values()] == values
 
 
+@pytest.mark.parametrize("text", [f"{HEADER} Remarks\n{ROW} checked", "0.3;0.8;1;2;3;4;;"])
+def test_remarks_and_trailing_separators_are_no_parameters(tmp_path, text):
+    (tmp_path / "table").write_text(text)
+    assert read_table(tmp_path / "table").values == {0: (0.3, 0.8, 1, 2, 3, 4, 0.049)}
+
+
 def test_one_table_may_hold_several_sets(tmp_path):
     (tmp_path / "table").write_text(f"{HEADER}\n{ROW}\n1P_1_n5 0.1 0.8 1 1 1 1 1\n1P_1_0 0.2 0.8 1 1 1 1 1\n")
     table = read_table(tmp_path / "table", "1P")
@@ -90,6 +96,7 @@ def test_one_table_may_hold_several_sets(tmp_path):
         (f"{HEADER.replace('Omega_m', 'Om')}\n{ROW}", "no Omega_m column"),
         (f"{HEADER.replace('sigma_8', 'Omega0')}\n{ROW}", "Omega_m is taken"),
         (ROW, "no header line"),
+        ("#DIV/0!,0.8,1,1,1,1\n0.3,0.8,1,1,1,1", "line 1: Omega_m is '#DIV/0!'"),
         ("0.3 0.8 1 1 1 oops\n0.3 0.8 1 1 1 1", "line 1: A_AGN2 is 'oops'"),
     ],
 )
