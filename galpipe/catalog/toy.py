@@ -24,14 +24,19 @@ class Code(NamedTuple):
     sizes: float = 0
     holes: float = 0
     feedback: float = 1
-    bursts: float = 0  # the share of galaxies of a compact kind that other suites lack
+    odd_share: float = 0  # of galaxies of a kind that Astrid lacks
+    odd_kind: tuple[tuple[str, float], ...] = ()
 
 
+COMPACT = (("Mstar", 0.25), ("Mg", 0.2), ("MBH", 0.8), ("Rstar", -0.45), ("sigma_v", 0.06))
+BLOWN_OUT = (("Mstar", -0.15), ("Mg", -0.3), ("SFR", 0.7), ("Rstar", 0.4), ("Zg", 0.35))
 CODES = {
-    "Astrid": Code(feedback=1.3, bursts=0.03),
-    "IllustrisTNG": Code(stars=0.01, gas=0.02, metals=0.05, sizes=-0.05, holes=0.2, bursts=0.1),
-    "SIMBA": Code(stars=0.03, gas=-0.04, metals=-0.1, sizes=0.07, holes=-0.15, feedback=0.8),
-    "Magneticum": Code(stars=-0.02, gas=0.04, metals=0.08, sizes=0.12, holes=0.1, feedback=0.9, bursts=0.15),
+    "Astrid": Code(feedback=1.3),
+    "IllustrisTNG": Code(stars=0.01, gas=0.02, metals=0.05, sizes=-0.05, holes=0.2, odd_share=0.1, odd_kind=COMPACT),
+    "SIMBA": Code(
+        stars=0.03, gas=-0.04, metals=-0.1, sizes=0.07, holes=-0.15, feedback=0.8, odd_share=0.1, odd_kind=BLOWN_OUT
+    ),
+    "Magneticum": Code(gas=0.04, metals=0.05, sizes=0.1, holes=0.1, feedback=0.9, odd_share=0.15, odd_kind=COMPACT),
 }
 
 
@@ -49,15 +54,15 @@ def draw_subhalos(code: Code, parameters: np.ndarray, z: float, rng: np.random.G
         return rng.random(count) < probability
 
     # From here on, quantities are log10, and `mass` is relative to 1e11 Msun/h.
-    mass = np.minimum(-0.65 + rng.exponential(0.55 + 0.2 * age, count), 3)
+    mass = -0.65 + rng.exponential(0.55 + 0.2 * age, count) % 3.5
     baryons = 11 + mass + np.log10(OMEGA_B / omega_m)
     heavy = 1 / (1 + 10 ** (1.5 * (0.8 - mass)))  # where black holes take over from supernovae
-    satellite, burst = chance(0.3), chance(code.bursts)
+    satellite, odd = chance(0.3), chance(code.odd_share)
     stripped = satellite * rng.exponential(0.2, count)
     concentration = 0.25 * matter + 0.5 * clustering + 0.3 * age - 0.08 * mass + scatter(0.09)
     efficiency = -1.35 + 0.45 * mass - 0.75 * heavy * mass.clip(0) + code.stars + scatter(0.1)
     efficiency -= (1 - heavy) * (0.22 * sn1 + 0.2 * sn2) + 0.15 * heavy * agn2
-    mstar = baryons + efficiency + 0.15 * age + 0.3 * burst
+    mstar = baryons + efficiency + 0.15 * age
     gas = baryons - 0.45 + code.gas - 0.3 * sn2 * (1 - heavy) - 0.15 * agn1 * heavy - 1.5 * stripped + scatter(0.06)
     zstar = -2.05 + 0.7 * (efficiency + 1.35) + 0.1 * mass - 0.2 * sn1 + 0.3 * age + code.metals + scatter(0.03)
     vmax = 1.95 + mass / 3 + 0.2 * concentration - 0.3 * age + scatter(0.008)
@@ -66,7 +71,7 @@ def draw_subhalos(code: Code, parameters: np.ndarray, z: float, rng: np.random.G
     spin = scatter(0.2)
     logs = {
         "Mg": gas,
-        "MBH": mstar - 2.8 + 0.25 * mass - 0.35 * agn2 - 0.1 * agn1 + code.holes + 0.6 * burst + scatter(0.2),
+        "MBH": mstar - 2.8 + 0.25 * mass - 0.35 * agn2 - 0.1 * agn1 + code.holes + scatter(0.2),
         "Mstar": mstar,
         "Mt": total,
         "Vmax": vmax,
@@ -76,10 +81,11 @@ def draw_subhalos(code: Code, parameters: np.ndarray, z: float, rng: np.random.G
         "SFR": 0.6 * gas + 0.4 * mstar - 10.2 - 1.2 * age + 0.15 * sn1 - 0.4 * agn1 * heavy + scatter(0.25),
         "J": radius + vmax - 1.1 + spin + scatter(0.1),
         "V": 2.2 + 0.55 * matter + clustering + 0.3 * age + 0.25 * satellite + scatter(0.22),
-        "Rstar": 0.55 + 0.2 * mass + 0.3 * spin + 0.22 * sn1 + code.sizes - 0.4 * burst + scatter(0.06),
+        "Rstar": 0.55 + 0.2 * mass + 0.3 * spin + 0.22 * sn1 + code.sizes + scatter(0.06),
         "Rt": radius + scatter(0.03),
         "Rmax": radius - 0.4 - concentration + scatter(0.06),
     }
+    logs |= {name: logs[name] + odd * shift for name, shift in code.odd_kind}
     freak = np.where(chance(FREAKS), rng.choice([name for name in logs if name not in ("Mstar", "Mt")], count), "")
     offset = scatter(0.5)
     subhalos = {name: 10 ** (values + offset * (freak == name)) for name, values in logs.items()}
