@@ -1,6 +1,8 @@
 """Synthetic catalogs from the toy model, written as a CAMELS download."""
 
 import io
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from pathlib import Path
 
@@ -18,6 +20,7 @@ from galpipe.errors import GalpipeError
 from galpipe.files import atomic
 
 SET = "LH"
+WRITERS = 4  # threads that wait for the disk while the next catalog is drawn
 ROWS = dict.fromkeys(CODES, 1000) | {"Magneticum": 50}
 
 
@@ -28,18 +31,25 @@ def write_mock(raw: Path, simulations: int = 200) -> int:
     _refuse_real_data(raw, tables)
     for path, text in tables.items():
         if not path.exists():
-            with atomic(path) as scratch:
-                scratch.write_text(text, encoding="utf-8")
-    written = 0
+            _save(path, text.encode())
+    with ThreadPoolExecutor(WRITERS) as writers:
+        saves = [writers.submit(_save, *catalog) for catalog in _missing_catalogs(raw, hypercubes, simulations)]
+    return len([save.result() for save in saves])
+
+
+def _save(path: Path, content: bytes) -> None:
+    with atomic(path) as scratch:
+        scratch.write_bytes(content)
+
+
+def _missing_catalogs(raw: Path, hypercubes: dict[str, np.ndarray], simulations: int) -> Iterator[tuple[Path, bytes]]:
     for seed, (suite, code) in enumerate(CODES.items()):
         for number, z in (snapshot(suite, z) for z in PAPER_REDSHIFTS):
             for simulation, parameters in enumerate(hypercubes[suite][:simulations]):
                 path = raw / catalog_path(suite, SET, f"{SET}_{simulation}", number)
                 if not path.exists():
                     rng = np.random.default_rng([seed, simulation, number])
-                    _write_catalog(path, _fields(draw_subhalos(code, parameters, z, rng), rng), z, parameters[0])
-                    written += 1
-    return written
+                    yield path, _image(_fields(draw_subhalos(code, parameters, z, rng), rng), z, parameters[0])
 
 
 def _latin_hypercube(suite: str) -> np.ndarray:
@@ -85,8 +95,8 @@ def _fields(subhalos: dict[str, np.ndarray], rng: np.random.Generator) -> dict[s
     return fields
 
 
-def _write_catalog(path: Path, fields: dict[str, np.ndarray], z: float, omega_m: float) -> None:
-    """Through h5py's low-level calls, which write thousands of small files several times faster."""
+def _image(fields: dict[str, np.ndarray], z: float, omega_m: float) -> bytes:
+    """A catalog's bytes, by h5py's low-level calls, which matter for thousands of small files."""
     count = len(fields["SubhaloMass"])
     header = {"BoxSize": 25000.0, "HubbleParam": 0.6711, "Omega0": omega_m, "OmegaLambda": 1 - omega_m}
     header |= {"Redshift": z, "Time": 1 / (1 + z), SYNTHETIC: 1}
@@ -96,10 +106,9 @@ def _write_catalog(path: Path, fields: dict[str, np.ndarray], z: float, omega_m:
         group, scalar = file.create_group("Header").id, h5s.create(h5s.SCALAR)
         for name, value in header.items():
             kind = h5t.STD_I32LE if isinstance(value, int) else h5t.IEEE_F64LE
-            h5a.create(group, name.encode(), kind, scalar).write(np.array(value))
+            h5a.create(group, name.encode(), kind, scalar).write(np.array(value, float), h5t.NATIVE_DOUBLE)
         group = file.create_group("Subhalo").id
         for name, values in fields.items():
             dataset = h5d.create(group, name.encode(), h5t.IEEE_F32LE, h5s.create_simple(values.shape))
-            dataset.write(h5s.ALL, h5s.ALL, values.astype(np.float32))
-    with atomic(path) as scratch:
-        scratch.write_bytes(image.getbuffer())
+            dataset.write(h5s.ALL, h5s.ALL, values.astype(np.float32), h5t.NATIVE_FLOAT)
+    return image.getvalue()
