@@ -23,7 +23,7 @@ def start(request: Request, ranks: int | None = None) -> bool:
     """Whether it succeeded; if not, one of the ranks has said why."""
     ranks = ranks or default_ranks()
     if ranks > 1 and not launched_ranks():
-        if mpiexec := _find_mpiexec():
+        if mpiexec := find_mpiexec():
             return _refreshed(request) or _run_ranks(mpiexec, ranks, request)
         say("There is no mpiexec, so one process reads every catalog. `pip install mpich` brings one.")
 
@@ -37,7 +37,7 @@ def default_ranks() -> int:
     return cores() if "SLURM_JOB_ID" in os.environ else min(cores(), MAX_RANKS_OUTSIDE_JOB)
 
 
-def _find_mpiexec() -> str | None:
+def find_mpiexec() -> str | None:
     """The one installed with this Python, whose environment need not be active, or else the PATH's."""
     return shutil.which("mpiexec", path=Path(sys.executable).parent) or shutil.which("mpiexec")
 
