@@ -23,8 +23,8 @@ def combination_scores(model: "Model", frame: pd.DataFrame, predictions: pd.Data
             continue
         members = predictions.loc[catalog.index, ["simulation", *triple(parameter)]].groupby(catalog)
         averaged = members.mean()
-        learnt = model.combine(frame.loc[catalog.index].assign(catalog=catalog), by="catalog").set_index("catalog")
-        learnt = learnt.join(averaged[["simulation", parameter]])
+        learnt = model.combine(frame.loc[catalog.index].assign(catalog=catalog), by="catalog", force=True)
+        learnt = learnt.set_index("catalog").join(averaged[["simulation", parameter]])
         row = {"size": str(size or "all"), "galaxies": members.size().median(), "catalogs": len(averaged)}
         inside = shares([learnt["in_distribution"]], learnt["simulation"]).iloc[0]
         share = {str(name).replace("share", "in_distribution"): value for name, value in inside.items()}
@@ -46,4 +46,4 @@ def draw_catalogs(simulation: pd.Series, size: int | None) -> pd.Series:
 
 def _scores(catalogs: pd.DataFrame, parameter: str) -> dict[str, float]:
     truth, mean, std = (catalogs[column] for column in triple(parameter))
-    return scores_with_intervals(truth, mean, std, catalogs["simulation"], kept=mean.notna())
+    return scores_with_intervals(truth, mean, std, catalogs["simulation"])

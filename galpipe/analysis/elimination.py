@@ -1,5 +1,6 @@
 """Backward elimination of properties with gradient-boosted trees."""
 
+import math
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
@@ -19,13 +20,20 @@ class Effort(NamedTuple):
     rate: float
     bins: int
 
+    def within(self, available: int) -> "Effort":
+        """A smaller share of a smaller training set, and trees no deeper than it can fill."""
+        galaxies = min(available, max(FEWEST, self.galaxies * min(available, CLOSE.galaxies) // CLOSE.galaxies))
+        return self._replace(galaxies=galaxies, depth=min(self.depth, max(3, round(math.log2(galaxies / LEAF)))))
+
 
 # Few bins: with many, the trees learn to tell a training simulation by the value of a given parameter.
-SCREEN = Effort(galaxies=40_000, trees=50, depth=6, rate=0.35, bins=64)
-CLOSE = Effort(galaxies=300_000, trees=100, depth=7, rate=0.25, bins=64)
+SCREEN = Effort(galaxies=40_000, trees=40, depth=6, rate=0.4, bins=64)
+CLOSE = Effort(galaxies=200_000, trees=70, depth=7, rate=0.3, bins=64)
 NEAR_TIE = 0.03  # candidates whose screened RMSE is within this of the best get a close look
 FINALISTS = 4
-METHOD = (SCREEN, CLOSE, NEAR_TIE, FINALISTS)
+FEWEST = 10_000  # galaxies, unless the training set holds fewer
+LEAF = 600  # galaxies
+METHOD = (SCREEN, CLOSE, NEAR_TIE, FINALISTS, FEWEST, LEAF)
 
 
 class Fit(NamedTuple):
@@ -57,7 +65,7 @@ class Elimination:
 
     def fit_all(self, candidates: Sequence[tuple[str, ...]], effort: Effort) -> list[Fit]:
         """Best first. Fits side by side use the cores better than the threads of one fit do."""
-        threads = max(1, cores() // len(candidates))
+        effort, threads = effort.within(len(self.train)), max(1, cores() // max(len(candidates), FINALISTS))
         with ThreadPoolExecutor(cores()) as pool:
             fits = pool.map(lambda properties: self.fit(properties, effort, threads), candidates)
             return sorted(fits, key=lambda fit: fit.rmse)
@@ -69,7 +77,7 @@ class Elimination:
             train[self.parameter].to_numpy(),
             weight=train["weight"].to_numpy() / train["weight"].mean(),
             max_bin=effort.bins,
-            nthread=threads,
+            nthread=1,  # so that the bins, and with them the ranking, are the same on any machine
         )
         settings = {"max_depth": effort.depth, "eta": effort.rate, "max_bin": effort.bins, "nthread": threads}
         trees = xgboost.train(settings, matrix, effort.trees)

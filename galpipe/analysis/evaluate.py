@@ -3,6 +3,7 @@
 import hashlib
 from collections import defaultdict
 from collections.abc import Iterator
+from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
@@ -32,12 +33,15 @@ class Unscorable(GalpipeError):
 
 def evaluate(plan: Plan) -> None:
     """Bring WORK/results up to date for the models that exist."""
-    trained = [study for study in plan.studies if study.model_paths[0].exists()]
-    if not trained:
+    evaluations, left_out = [], list(plan.left_out)
+    for study in plan.studies:
+        if study.model_paths[0].exists():
+            evaluations.append(_evaluation(plan.work, study))
+        else:
+            left_out.append(f"The study {study.name} has no model for the present galaxies. A launch trains it.")
+    if not evaluations:
         raise GalpipeError(f"No study in {plan.work} has a model yet. Run `python -m galpipe.launch` to its end.")
-    waiting = [f"The study {study.name} has no model yet." for study in plan.studies if study not in trained]
-    evaluations = [_evaluation(plan.work, study) for study in trained]
-    Results(plan.work, plan.job.title, [*plan.left_out, *waiting], evaluations).write()
+    Results(plan.work, plan.job.title, left_out, evaluations).write()
 
 
 def _evaluation(work: Path, study: Study) -> Evaluation:
@@ -61,6 +65,8 @@ def _evaluation(work: Path, study: Study) -> Evaluation:
             skipped.append(f"{study.name} is not scored on {test.sample.label}: {cause}.")
             continue
         tests.append(scored)
+        if scored.unscored:
+            skipped.append(f"{study.name} gives no number to {scored.unscored:,} galaxies of {scored.label}.")
         for name, table in tables.items():
             parts[name].append(table.assign(sample=scored.label)[["sample", *table.columns]])
     tables = {name: pd.concat(part, ignore_index=True) for name, part in parts.items()}
@@ -75,7 +81,7 @@ def _evaluation(work: Path, study: Study) -> Evaluation:
         parameter=leading(spec.parameters),
         synthetic=model.card.synthetic or any(test.sample.synthetic for test in study.tests),
         holds=model.describe(),
-        settings=dict(model.card.settings),
+        settings=asdict(model.card.settings),
         provenance=dict(model.card.provenance),
         data=data,
         tests=tests,
@@ -96,7 +102,10 @@ def _score(
     offered = offered[~offered["simulation"].isin(model.card.trained_on.get(f"{sample.suite}/{sample.set}", ()))]
     if offered.empty:
         raise Unscorable("it has no galaxies in test simulations that the model has not trained on")
-    inferred = model.infer(offered)
+    try:
+        inferred = model.infer(offered)
+    except GalpipeError as refusal:
+        raise Unscorable(f"the model refuses it ({refusal})") from refusal
     answered = inferred[f"{lead}_mean"].notna()
     if not answered.any():
         raise Unscorable(f"the model gives no galaxy a number ({inferred['reason'].iloc[0]})")

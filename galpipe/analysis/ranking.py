@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -16,29 +16,27 @@ from galpipe.model.data import TrainingData, galaxies
 from galpipe.model.selection import training_samples
 from galpipe.model.task import Task
 from galpipe.search.job import RANKING_FIGURE
+from galpipe.search.plan import Plan
 from galpipe.store.manifest import Manifest, Sample
 
-if TYPE_CHECKING:
-    from galpipe.search.plan import Plan
 
-
-def ranked_tasks(plan: "Plan") -> list[Task]:
+def ranked_tasks(plan: Plan) -> list[Task]:
     return [study.spec.task for study in plan.studies if RANKING_FIGURE in study.spec.figures]
 
 
-def rank_studies(plan: "Plan") -> None:
+def rank_studies(plan: Plan) -> None:
     for task in ranked_tasks(plan):
         rank(plan.work, task)
 
 
 def ranking_key(work: Path, task: Task) -> str:
     """Names all that a ranking depends on, so that jobs which differ only in their networks share it."""
-    asked = task.model_dump(mode="json", exclude={"suites", "set", "z", "parameters", "recipe", "epochs"})
+    asked = task.model_dump(mode="json", exclude={"suites", "set", "z", "parameters", "recipe", "epochs", "seed"})
     data = [(sample.label, sample.checksum) for sample in training_samples(Manifest.read(work), task)]
     return fingerprint(FORMAT, elimination.METHOD, asked, leading(task.parameters), data)
 
 
-def rank(work: Path, task: Task, progress: Callable[[int], object] = lambda sets: None) -> pd.DataFrame:
+def rank(work: Path, task: Task, say: Callable[[str], object] = lambda progress: None) -> pd.DataFrame:
     """A row for each property, most important first, with the test RMSE of it and all those above it."""
     path = ranking_path(work, ranking_key(work, task))
     if path.exists():
@@ -54,7 +52,7 @@ def rank(work: Path, task: Task, progress: Callable[[int], object] = lambda sets
         by_box = np.bincount(box, search.squared_errors(fit.trees, fit.properties, test))
         steps.append({"properties": fit.properties, "valid_rmse": fit.rmse, "test_errors": by_box.tolist()})
         write_json(checkpoint, {"steps": steps}, FORMAT)
-        progress(len(steps))
+        say(f"Chose {len(steps)} of {len(task.properties)} sets")
 
     table = _tabulate(steps, np.bincount(box)).assign(
         parameter=parameter,

@@ -72,7 +72,7 @@ class Evaluation:
     provenance: dict[str, Any]
     data: dict[str, str]  # each sample's checksum
     tests: list[ScoredTest]
-    skipped: list[str]  # a sentence for each test that could not be scored
+    skipped: list[str]  # a sentence for each test that could not be scored in full
     ranking: str | None
     tables: list[str]
     _read: dict[str, pd.DataFrame] = field(default_factory=dict, repr=False, compare=False)

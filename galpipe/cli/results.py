@@ -33,11 +33,11 @@ def rank(
     """Order the properties by backward elimination with gradient-boosted trees. Needs no model, and resumes."""
     import pandas as pd
     from rich.console import Console
-    from rich.progress import Progress
 
     from galpipe.analysis import ranking
     from galpipe.model.task import Task
     from galpipe.report.text import ranking_lines, write_csv
+    from galpipe.search.plan import Plan
 
     names = {"suites": suite, "given": given, "parameters": parameter, "properties": properties}
     options = {key: [name.strip() for name in text.split(",")] for key, text in names.items() if text is not None}
@@ -47,17 +47,14 @@ def rank(
     elif options or scalars:
         raise GalpipeError("Name the suite to rank with --suite, or give no options to rank the last launch's studies.")
     else:
-        from galpipe.search.plan import Plan
-
         tasks = ranking.ranked_tasks(Plan.of_last_launch(work))
     if not tasks:
         raise GalpipeError(f"No study of the last launch in {work} feeds Figure 3. Name a suite to rank with --suite.")
 
     tables, console = [], Console(stderr=True)
     for task in tasks:
-        with Progress(console=console, transient=True, disable=not console.is_terminal) as progress:
-            bar = progress.add_task("Ranking", total=len(task.properties))
-            tables.append(ranking.rank(work, task, lambda sets, bar=bar: progress.update(bar, completed=sets)))
+        with console.status("Ranking") as status:
+            tables.append(ranking.rank(work, task, status.update))
         print(*ranking_lines(tables[-1]), sep="\n")
     if out:
         write_csv(out, pd.concat(tables))

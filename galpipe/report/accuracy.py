@@ -12,8 +12,8 @@ from galpipe.analysis.cuts import ALL, CHI2_LIMITS, FLAG, kept_by
 from galpipe.analysis.metrics import triple
 from galpipe.analysis.results import Evaluation, Results, ScoredTest
 from galpipe.report import style
-from galpipe.report.text import NAMES, with_interval, with_removed
 from galpipe.report.style import Plate, plain, symbol
+from galpipe.report.text import NAMES, with_interval, with_removed
 
 POINT = ["truth", "mean", "std"]
 EQ_9 = "Each point averages the posterior mean and standard deviation over the galaxies of one simulation (Eq. 9)."
@@ -104,8 +104,8 @@ def harder_cuts(results: Results, studies: list[Evaluation]) -> Plate | None:
     figure, numbers = _grid(results, cells, tests, [rf"Without $\chi^2\geq{limit}$" for limit in CHI2_LIMITS.values()])
     figure.suptitle(f"{style.trained_on(study, studies)}; the cuts use the true {symbol(study.parameter)}")
     caption = (
-        f"The {study.train} model on {' and '.join(map(style.sample_name, tests))}, with three cuts on the χ² of single "
-        f"galaxies. {EQ_9} {SCORES} {USES_TRUTH.format(study.parameter)}"
+        f"The {study.train} model on {' and '.join(map(style.sample_name, tests))}, with three cuts on the χ² of "
+        f"single galaxies. {EQ_9} {SCORES} {USES_TRUTH.format(study.parameter)}"
     )
     return Plate(figure, numbers, caption)
 
@@ -179,5 +179,6 @@ def _frame(ax: Axes, points: pd.DataFrame, cut: bool) -> None:
     high = max(last, (points["mean"] + points["std"]).max())
     margin = 0.05 * (last - first or high - low)
     ax.plot([first - margin, last + margin], [first - margin, last + margin], **style.GUIDE)
+    ax.locator_params(nbins=8, steps=[1, 2, 5])
     headroom = 0.5 if cut else 0.38
     ax.set(xlim=(first - margin, last + margin), ylim=(low - 0.04 * (high - low), high + headroom * (high - low)))

@@ -1,5 +1,11 @@
 """Write WORK/report from WORK/results."""
 
+import multiprocessing
+import os
+import signal
+import threading
+from concurrent.futures import ProcessPoolExecutor
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -9,6 +15,7 @@ import matplotlib.style
 from galpipe import __version__
 from galpipe.analysis.results import FORMAT, Results
 from galpipe.files import atomic, fingerprint, read_json, write_json
+from galpipe.hardware import cores
 from galpipe.report import style, tables
 from galpipe.report.figures import PAPER, Order, orders
 from galpipe.report.published import beside_the_paper
@@ -16,6 +23,7 @@ from galpipe.report.text import write_csv
 
 OWNED = ("fig[01][0-9]*.pdf", "fig[01][0-9]*.png", "fig[01][0-9]*.csv", "ranking.csv", "extra/*.*")
 SUFFIXES = (".pdf", ".png", ".csv")
+FIGURES_PER_PROCESS = 4  # for fewer, starting one costs more than it saves
 
 
 class Drawn(NamedTuple):
@@ -36,7 +44,7 @@ def build_report(work: Path, redraw: bool = False) -> Path:
             return page
 
     receipt.unlink(missing_ok=True)
-    drawn = [figure for order in orders(results) if (figure := _draw(results, order))]
+    drawn = [figure for figure in _draw_all(results, list(orders(results))) if figure]
     files = [page.name, *(figure.order.stem + suffix for figure in drawn for suffix in SUFFIXES)]
     for name, table in tables.csv_files(results):
         write_csv(folder / name, table)
@@ -47,6 +55,26 @@ def build_report(work: Path, redraw: bool = False) -> Path:
         stale.unlink()
     write_json(receipt, {"made_from": made_from, "files": files}, FORMAT)
     return page
+
+
+def _draw_all(results: Results, wanted: list[Order]) -> list[Drawn | None]:
+    draw, processes = partial(_draw, results), min(cores(), len(wanted) // FIGURES_PER_PROCESS)
+    if processes < 2:
+        return list(map(draw, wanted))
+    with ProcessPoolExecutor(processes, multiprocessing.get_context("spawn"), _follow_parent) as pool:
+        return list(pool.map(draw, wanted))
+
+
+def _follow_parent() -> None:
+    """Leave Ctrl-C to the parent, and end with it if it is killed."""
+
+    def watch() -> None:
+        if parent := multiprocessing.parent_process():
+            parent.join()
+            os._exit(1)
+
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    threading.Thread(target=watch, daemon=True).start()
 
 
 def _draw(results: Results, order: Order) -> Drawn | None:

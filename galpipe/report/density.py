@@ -1,5 +1,6 @@
 """Figures 8 to 11: where a test's worst galaxies lie in the training set."""
 
+import math
 from itertools import combinations
 
 import numpy as np
@@ -11,8 +12,8 @@ from matplotlib.ticker import MaxNLocator
 from galpipe.analysis.metrics import galaxy_chi2
 from galpipe.analysis.results import DENSITY_PROPERTIES, Evaluation, Results
 from galpipe.report import style
-from galpipe.report.text import number
 from galpipe.report.style import Plate, plain
+from galpipe.report.text import number
 
 SHOWN = 10
 GREYS = LinearSegmentedColormap.from_list("density", ["0.9", "0.25"])
@@ -23,7 +24,7 @@ class LogScale:
 
     def __init__(self, values: pd.Series) -> None:
         positive = values[values > 0]
-        self.low, self.high = np.log10([positive.min(), positive.max()]) if len(positive) else (0.0, 0.0)
+        self.low, self.high = map(math.log10, (positive.min(), positive.max()) if len(positive) else (1, 1))
         span = max(self.high - self.low, 0.1)
         self.has_zeros = len(positive) < len(values)
         self.zero, self.divide = self.low - 0.14 * span, self.low - 0.06 * span
@@ -55,7 +56,7 @@ def worst_galaxies(results: Results, studies: list[Evaluation], figure_number: i
     scales = {name: LogScale(pd.concat([training[name], shown[name]])) for name in DENSITY_PROPERTIES}
 
     figure, grid = style.panels(3, 3, 2.1, sharex="col", sharey="row")
-    norm, numbers = LogNorm(1, 10), [shown]
+    norm, fullest, numbers = LogNorm(1, 10), 10, [shown]
     for (column, x), (row, y) in combinations(enumerate(DENSITY_PROPERTIES), 2):
         ax, across, up = grid[row - 1, column], scales[x], scales[y]
         extent = (*across.limits, *up.limits)
@@ -63,7 +64,7 @@ def worst_galaxies(results: Results, studies: list[Evaluation], figure_number: i
             across(training[x]), up(training[y]), gridsize=36, extent=extent, mincnt=1, cmap=GREYS, linewidths=0.1
         )
         counts, centres = hexagons.get_array(), hexagons.get_offsets().T
-        norm.vmax = max(norm.vmax, counts.max())
+        norm.vmax = fullest = max(fullest, counts.max())
         hexagons.set_norm(norm)
         cells = {"kind": "training", x: across.invert(centres[0]), y: up.invert(centres[1]), "galaxies": counts}
         numbers.append(pd.DataFrame(cells))
@@ -92,7 +93,7 @@ def worst_galaxies(results: Results, studies: list[Evaluation], figure_number: i
     caption = (
         f"The training galaxies of {study.train} (grey), with the {len(worst)} galaxies of {style.sample_name(test)} "
         f"that the model gets most wrong (χ² from {number(worst['chi2'].min())} to {number(worst['chi2'].max())}; a "
-        f"galaxy keeps its symbol across panels) and {len(random)} drawn at random. Exact zeros lie in a strip of their "
-        "own, beyond a dotted line."
+        f"galaxy keeps its symbol across panels) and {len(random)} drawn at random. Exact zeros lie in a strip of "
+        "their own, beyond a dotted line."
     )
     return Plate(figure, pd.concat(numbers).assign(study=study.name), caption)

@@ -21,12 +21,13 @@ def model_checks(results: Results, studies: list[Evaluation]) -> Plate:
         galaxies, look = study.table("predictions", test), style.look(results, test)
         chi2 = galaxy_chi2(galaxies, study.parameter).to_numpy()
         covered = shares(chi2 < WIDTHS[:, None] ** 2, galaxies["simulation"]).assign(nominal=normal_share(WIDTHS))
-        coverage.plot("nominal", "share", data=covered, markevery=5, label=plain(style.sample_name(test)), **look)
-        coverage.fill_between("nominal", "share_low", "share_high", data=covered, color=look["color"], alpha=0.2, lw=0)
+        coverage.plot(covered["nominal"], covered["share"], markevery=5, label=plain(style.sample_name(test)), **look)
+        band = covered["share_low"], covered["share_high"]
+        coverage.fill_between(covered["nominal"], *band, color=look["color"], alpha=0.2, linewidth=0)
         truth, mean, _ = triple(study.parameter)
         boxes = galaxies.groupby("simulation")[[truth, mean]].mean()
         offsets = pd.DataFrame({"truth": boxes[truth], "bias": boxes[mean] - boxes[truth]}).reset_index()
-        bias.plot("truth", "bias", data=offsets, linestyle="none", markersize=2.5, **look)
+        bias.plot(offsets["truth"], offsets["bias"], linestyle="none", markersize=2.5, **look)
         numbers += [
             covered.assign(panel="coverage", sample=test.label),
             offsets.assign(panel="bias", sample=test.label),
@@ -36,11 +37,11 @@ def model_checks(results: Results, studies: list[Evaluation]) -> Plate:
     bias.axhline(0, **style.GUIDE)
     bias.set(xlabel=f"True {symbol(study.parameter)}", ylabel="Mean inferred \N{MINUS SIGN} true")
     bias.sharex(prior)
-    style.legend_above(coverage, f"{study.name}, tested on")
+    style.legend_above(figure, f"Study {study.name}, tested on")
     caption = (
         "From the left: the validation loss of each complete trial, and the best so far; the share of test galaxies "
-        f"whose true {study.parameter} lies within a Gaussian interval about the posterior mean, with its 95% band; the "
-        "bias of each test simulation; and the prior that the model learnt from its training galaxies, beside the "
+        f"whose true {study.parameter} lies within a Gaussian interval about the posterior mean, with its 95% band; "
+        "the bias of each test simulation; and the prior that the model learnt from its training galaxies, beside the "
         "uniform one (dashed). A posterior mean is drawn towards the prior, so some bias at the edges is correct."
     )
     return Plate(figure, pd.concat(numbers).assign(study=study.name), caption)

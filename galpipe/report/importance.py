@@ -2,8 +2,8 @@
 
 from galpipe.analysis.results import Evaluation, Results
 from galpipe.report import style
-from galpipe.report.text import number
 from galpipe.report.style import Plate, symbol
+from galpipe.report.text import number
 
 
 def ranking(results: Results, studies: list[Evaluation]) -> Plate | None:

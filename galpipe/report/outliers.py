@@ -27,15 +27,16 @@ def chi2_distributions(results: Results, studies: list[Evaluation]) -> Plate | N
     }
     highest = np.ceil(np.log10(max(100, *(values.max() for values in chi2.values()))))
     edges = np.logspace(LOWEST, highest, int(highest - LOWEST) * BINS_PER_DEX + 1)
-    figure, grid = style.panels(len(studies), 2, 2.1, sharex="col", sharey="col", width_ratios=[3, 2])
+    figure, grid = style.panels(len(studies), 2, 2.1, sharex="col", sharey="col", width_ratios=[4, 3])
     figure.set_figwidth(style.PAGE_WIDTH)
     numbers = []
     for study, (ax, side) in zip(studies, grid, strict=True):
         tests, under = style.compared_tests(study), []
-        for test, line in zip(tests, LINES * len(tests), strict=False):
+        for test in tests:
             values, keys = chi2[study.name, test.label], {"study": study.name, "sample": test.label}
             share = np.histogram(values, edges)[0] / len(values)
             colour, name = style.look(results, test)["color"], plain(style.sample_name(test))
+            line = LINES[style.COLOURS.index(colour) % len(LINES)]
             ax.stairs(share * BINS_PER_DEX, edges, color=colour, linestyle=line, linewidth=1.2, label=name)
             boxes = study.table("predictions", test)["simulation"]
             under.append(shares([values < threshold for threshold in THRESHOLDS], boxes))
@@ -48,8 +49,8 @@ def chi2_distributions(results: Results, studies: list[Evaluation]) -> Plate | N
         ax.set_title(style.trained_on(study, studies))
         ax.minorticks_off()
         ax.label_outer()
-        ax.legend(loc="lower left")
         _list_shares(side, [plain(style.sample_name(test)) for test in tests], under)
+    style.legend_above(figure, "Tested on")
     caption = (
         "The χ² of single test galaxies (Eq. 10), for each model and test suite. Grey is what correct Gaussian errors "
         "would give. The tables give the share of galaxies under each threshold; the CSV adds its interval."
@@ -61,7 +62,7 @@ def _list_shares(ax: Axes, names: list[str], under: list[pd.DataFrame]) -> None:
     ax.set_axis_off()
     rows = [[name, *(f"{share:.1%}" for share in own["share"])] for name, own in zip(names, under, strict=True)]
     heading = ["", *(rf"$\chi^2<{threshold}$" for threshold in THRESHOLDS)]
-    table = ax.table([heading, *rows], colWidths=[0.32, *[0.17] * len(THRESHOLDS)], loc="center", edges="open")
+    table = ax.table([heading, *rows], colWidths=[0.28, *[0.18] * len(THRESHOLDS)], loc="center", edges="open")
     table.auto_set_font_size(False)
     table.set_fontsize(8)
     for (row, column), cell in table.get_celld().items():
@@ -97,7 +98,7 @@ def gain_from_cuts(results: Results, studies: list[Evaluation]) -> Plate | None:
     grid[0, 0].set(ylabel=f"RMSE of {symbol(study.parameter)}", ylim=(0, None))
     grid[1, 0].set(ylabel=r"$\chi^2$")
     style.logarithmic(grid[1, 0])
-    style.legend_above(grid[0, 0], style.trained_on(study, studies))
+    style.legend_above(figure, style.trained_on(study, studies))
     caption = (
         f"What dropping galaxies gains for the {study.train} model. Dots mark the model's own flag and the paper's cut "
         "at χ² = 7. The cut by χ² knows the answer, and so bounds what any flag could do for χ²; a flag with no "

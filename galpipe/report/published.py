@@ -5,9 +5,9 @@ from collections.abc import Iterator
 from galpipe.analysis.cuts import PAPERS_CUT
 from galpipe.analysis.results import Evaluation, Results
 from galpipe.catalog.properties import MASS_CUT, PROPERTIES
-from galpipe.report.text import with_interval, with_removed
 from galpipe.report.style import compared_tests, own_tests
 from galpipe.report.tables import Table
+from galpipe.report.text import with_interval, with_removed
 
 SAMPLE = "Astrid LH z=0"
 PARAMETERS = 6

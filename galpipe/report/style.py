@@ -109,7 +109,8 @@ def finish(figure: Figure, recipe: str, synthetic: bool) -> None:
     """Add what must travel with a figure that is copied out of the report, and lay it out once for all formats."""
     text = f"Recipe: {recipe}." + (f" {SYNTHETIC}" if synthetic else "")
     figure.supxlabel(text, x=0.995, ha="right", fontsize=7, color="#A33B00" if synthetic else "0.3")
-    ConstrainedLayoutEngine(wspace=0.01, hspace=0.01).execute(figure)
+    figure.align_ylabels()
+    ConstrainedLayoutEngine().execute(figure)
     figure.set_layout_engine(None)
 
 
@@ -123,10 +124,9 @@ def logarithmic(axes: Axes) -> None:
     axes.minorticks_off()
 
 
-def legend_above(axes: Axes, title: str) -> None:
+def legend_above(figure: Figure, title: str) -> None:
     """One legend for the figure, where it can hide no data."""
-    figure = axes.figure
-    assert isinstance(figure, Figure)
-    handles, labels = axes.get_legend_handles_labels()
+    entries = (zip(*axes.get_legend_handles_labels(), strict=True) for axes in figure.axes)
+    labels = {label: handle for panel in entries for handle, label in panel}
     columns = 1 if figure.get_figwidth() < PAGE_WIDTH - 0.1 else min(len(labels), 6)
-    figure.legend(handles, labels, loc="outside upper center", ncols=columns, title=title)
+    figure.legend(list(labels.values()), list(labels), loc="outside upper center", ncols=columns, title=title)

@@ -8,8 +8,8 @@ import pandas as pd
 from galpipe.analysis.cuts import FLAG
 from galpipe.analysis.metrics import METRICS
 from galpipe.analysis.results import Evaluation, Results
-from galpipe.report.text import NAMES, number, with_interval, with_removed
 from galpipe.report.style import own_tests
+from galpipe.report.text import NAMES, number, with_interval, with_removed
 
 FIRST_COLUMNS = ["train", "test", "z", "parameter", "cut", *METRICS, "kept"]
 

@@ -48,7 +48,8 @@ def ranking_lines(ranking: pd.DataFrame) -> Iterator[str]:
     yield f"{first['parameter']} from {first['train']}{notes}. Each RMSE is with that property and those above it."
     yield f"{'':4}{'Property':10}{'Test RMSE [95%]':28}Loss against all"
     for _, row in ranking.iterrows():
-        yield f"{row['rank']:2}  {row['property']:10}{with_interval(row, 'rmse'):28}{with_interval(row, 'loss_percent')}"
+        rmse, loss = with_interval(row, "rmse"), with_interval(row, "loss_percent")
+        yield f"{row['rank']:2}  {row['property']:10}{rmse:28}{loss}"
 
 
 def write_csv(path: Path, table: pd.DataFrame) -> None:

@@ -1,0 +1,87 @@
+import re
+import shutil
+import sys
+
+import pandas as pd
+import pytest
+
+from galpipe.analysis import ranking
+from galpipe.analysis.elimination import Elimination
+from galpipe.model.task import Task
+from tests.analysis.planted import NOISE, STUDY, WIDTH, add_suite, copy_of
+from tests.conftest import run
+
+TASK = Task.parse(STUDY, "task")
+
+
+class Killed(BaseException):
+    pass
+
+
+def test_the_planted_order_and_losses_are_recovered(planted):
+    table = ranking.rank(planted, TASK)
+    assert list(table["property"]) == [*NOISE, "V"]
+    assert table["rmse"].iloc[-1] == pytest.approx(WIDTH, rel=0.12)
+    assert table["loss_percent"].iloc[0] == pytest.approx(100 * (NOISE["Vmax"] / WIDTH - 1), abs=10)
+    assert table["loss_percent_low"].iloc[0] > 0
+    assert abs(table["loss_percent"].iloc[2]) < 2
+
+
+def test_a_killed_ranking_resumes_to_the_same_answer(planted, tmp_path):
+    work = copy_of(planted, tmp_path)
+    shutil.rmtree(work / "results" / "rankings")
+
+    def kill(progress):
+        if "2 of 4" in progress:
+            raise Killed
+
+    with pytest.raises(Killed):
+        ranking.rank(work, TASK, kill)
+    fitted = []
+    pd.testing.assert_frame_equal(ranking.rank(work, TASK, fitted.append), ranking.rank(planted, TASK))
+    ranking.rank(work, TASK.model_copy(update={"recipe": "paper"}), fitted.append)
+    assert fitted == ["Chose 3 of 4 sets", "Chose 4 of 4 sets"]
+
+
+def test_test_simulations_score_the_sets_but_do_not_choose_them(planted, tmp_path):
+    work = copy_of(planted, tmp_path)
+    add_suite(work, "Astrid", [n for n in range(200) if TASK.sides.side(n) == "test"], offset=0.2)
+    before, after = ranking.rank(planted, TASK), ranking.rank(work, TASK)
+    assert after[["property", "valid_rmse"]].equals(before[["property", "valid_rmse"]])
+    assert (after["rmse"] > 3 * before["rmse"]).all()
+
+
+def test_a_given_parameter_is_in_every_set():
+    frame = pd.DataFrame({"V": [1.0, 2.0] * 500, "known": [0.0] * 500 + [1.0] * 500, "weight": 1.0})
+    frame["wanted"] = frame["known"]
+    assert Elimination(frame, frame, "wanted", ("known",)).best([("V",)]).rmse < 0.01
+    assert Elimination(frame, frame, "wanted").best([("V",)]).rmse == pytest.approx(0.5, abs=0.01)
+
+
+def test_the_command_ranks_any_suite_without_a_launch_or_torch(planted, tmp_path):
+    shutil.copytree(planted / "store", tmp_path / "store")
+    options = (
+        "--work",
+        tmp_path,
+        "--suite",
+        "astrid",
+        "--z",
+        1,
+        "--properties",
+        "V, Vmax",
+        "--out",
+        tmp_path / "r.csv",
+    )
+    said = run(sys.executable, "-X", "importtime", "-m", "galpipe", "rank", *options)
+    assert "Omega_m from Astrid LH z=1" in said
+    assert said.index("1  Vmax") < said.index("2  V ")
+    assert not re.search(r"\| +torch$", said, re.MULTILINE)
+    assert list(pd.read_csv(tmp_path / "r.csv")["property"]) == ["Vmax", "V"]
+
+
+def test_the_command_ranks_the_last_launch(planted):
+    assert " 1  Vmax" in run("galpipe", "rank", "--work", planted)
+    assert "--suite" in run("galpipe", "rank", "--work", planted, "--z", 1, status=1)
+    assert "has no parameter 'h'" in run(
+        "galpipe", "rank", "--work", planted, "--suite", "Astrid", "--given", "h", status=1
+    )
