@@ -68,10 +68,11 @@ def read_shard(path: Path) -> tuple[float, list[Box]]:
     if not path.name.endswith(f"-{zlib.crc32(image):08x}.h5"):
         raise DamagedShard(f"{path} is damaged: its checksum is wrong. {remedy}")
     with h5py.File(io.BytesIO(image)) as file:
-        check_format(path, file.attrs["format"], FORMAT)
-        mass_cut = float(file.attrs["mass_cut"])
-        entries = [Entry(*entry) for entry in json.loads(file["entries"][()])]
-        subhalo, properties = (_view(image, file[name]) for name in ("subhalo", "properties"))
+        attributes = file.attrs
+        check_format(path, attributes["format"], FORMAT)
+        mass_cut = float(attributes["mass_cut"])
+        text, subhalo, properties = (_view(image, file, name) for name in (b"entries", b"subhalo", b"properties"))
+    entries = [Entry(*entry) for entry in json.loads(text.item())]
     boxes, stop = [], 0
     for entry in entries:
         rows = slice(stop, stop := stop + entry.galaxies)
@@ -79,6 +80,7 @@ def read_shard(path: Path) -> tuple[float, list[Box]]:
     return mass_cut, boxes
 
 
-def _view(image: bytes, dataset: h5py.Dataset) -> np.ndarray:
+def _view(image: bytes, file: h5py.File, name: bytes) -> np.ndarray:
     """A contiguous dataset where it lies in the verified bytes, without a copy."""
-    return np.ndarray(dataset.shape, dataset.dtype, image, dataset.id.get_offset() or 0)
+    dataset = h5py.h5d.open(file.id, name)
+    return np.ndarray(dataset.shape, dataset.dtype, image, dataset.get_offset() or 0)
