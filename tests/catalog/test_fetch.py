@@ -1,7 +1,6 @@
 import shutil
 import signal
 import subprocess
-import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import h5py
@@ -118,29 +117,18 @@ def test_a_busy_server_is_left_alone_for_as_long_as_it_asks(nginx, raw, status):
     assert_same_galaxies(raw / "slim.hdf5", nginx.root / catalog(0))
 
 
-def test_a_dropped_connection_goes_on_where_it_broke(nginx, raw):
-    dropped = threading.Event()
-    server = Server(nginx.url("slow"), notify=lambda _: dropped.set())
+@pytest.mark.parametrize(("habit", "least", "most"), [("slow", 4e6, 4.5e6), ("slow-whole", 124e6, 250e6)])
+def test_a_dropped_connection_goes_on_where_it_broke_or_without_ranges_starts_again(nginx, raw, habit, least, most):
+    notes = []
+    server = Server(nginx.url(habit), notes.append)
     with ThreadPoolExecutor() as pool:
         fetching = pool.submit(fetch_slim, server, str(catalog(2)), raw / "slim.hdf5")
         wait_for(lambda: server.received > 1e6)
         nginx.stop()
         nginx.start()
         fetching.result()
-    assert dropped.is_set() and server.received < 1.1 * (raw / "slim.hdf5").stat().st_size
+    assert "trying again" in notes[0] and least < server.received < most
     assert_same_galaxies(raw / "slim.hdf5", nginx.root / catalog(2))
-
-
-def test_a_dropped_connection_without_ranges_starts_the_file_again(nginx, raw):
-    server = Server(nginx.url("slow-whole"), notify=lambda _: None)
-    with ThreadPoolExecutor() as pool:
-        fetching = pool.submit(fetch_slim, server, str(catalog(0)), raw / "slim.hdf5")
-        wait_for(lambda: server.received > 1e6)
-        nginx.stop()
-        nginx.start()
-        fetching.result()
-    assert server.received > (nginx.root / catalog(0)).stat().st_size
-    assert_same_galaxies(raw / "slim.hdf5", nginx.root / catalog(0))
 
 
 def test_a_server_that_stays_busy_ends_the_run_with_the_cause(nginx, raw, monkeypatch):
