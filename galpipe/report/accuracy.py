@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import pandas as pd
 from matplotlib.axes import Axes
@@ -45,12 +45,12 @@ def single_galaxies(results: Results, studies: list[Evaluation]) -> Plate | None
         _frame(ax, points, cut=False)
         ax.set(xlabel=f"True {symbol(parameter)}", ylabel=f"Inferred {symbol(parameter)}")
         if len(tests) > 1:
-            ax.set_title(plain(test.label))
+            ax.set_title(style.sample_heading(test))
         numbers.append(points.assign(study=study.name, parameter=parameter))
+    figure.suptitle(f"Single galaxies of {' and '.join(map(style.sample_heading, tests))}")
     caption = (
-        f"Single galaxies of {' and '.join(test.label for test in tests)}{_given(study)}. Each point is the posterior "
-        "mean and standard deviation of one galaxy, drawn at random from each test simulation. The metrics are over "
-        "all test galaxies, with 95% intervals in brackets."
+        "Each point is the posterior mean and standard deviation of one galaxy, drawn at random from each test "
+        "simulation. The metrics are over all test galaxies, with 95% intervals in brackets."
     )
     return Plate(figure, pd.concat(numbers), caption)
 
@@ -62,8 +62,8 @@ def redshifts(results: Results, studies: list[Evaluation]) -> Plate | None:
     figure, axes = _wrapped(len(cells), 2 if len(cells) == 4 else 3, shared=_one_parameter(cells))
     for (study, test, _), ax in zip(cells, axes, strict=True):
         ambiguous = sum(other.test.label == test.label for other in cells) > 1
-        ax.set_title(f"{plain(style.sample_name(test))}, $z={test.z:g}$" + (f" ({study.name})" if ambiguous else ""))
-    caption = f"Models trained and tested at one redshift{_given(studies[0])}. {EQ_9} {SCORES}"
+        ax.set_title(style.sample_heading(test) + (f" ({study.name})" if ambiguous else ""))
+    caption = f"Models trained and tested at one redshift. {EQ_9} {SCORES}"
     return Plate(figure, _draw(results, list(zip(cells, axes, strict=True))), caption)
 
 
@@ -108,10 +108,6 @@ def harder_cuts(results: Results, studies: list[Evaluation]) -> Plate | None:
         f"single galaxies. {EQ_9} {SCORES} {USES_TRUTH.format(study.parameter)}"
     )
     return Plate(figure, numbers, caption)
-
-
-def _given(study: Evaluation) -> str:
-    return f", given {' and '.join(given)}" if (given := study.spec.given) else ""
 
 
 def _one_parameter(cells: Sequence[Panel]) -> bool:
@@ -162,8 +158,10 @@ def _averages(panel: Panel) -> pd.DataFrame:
     return points.reset_index().assign(study=study.name, sample=test.label, parameter=study.parameter, cut=cut)
 
 
-def _scatter(ax: Axes, points: pd.DataFrame, look: dict[str, str], scores: pd.Series) -> None:
-    ax.errorbar(points["truth"], points["mean"], points["std"], linestyle="none", elinewidth=0.6, **look)  # type: ignore[arg-type]
+def _scatter(ax: Axes, points: pd.DataFrame, look: dict[str, Any], scores: pd.Series) -> None:
+    truth, mean, std = (points[column] for column in POINT)
+    ax.vlines(truth, mean - std, mean + std, look["color"], linewidth=0.6, alpha=0.6)
+    ax.plot(truth, mean, linestyle="none", markersize=2.2, **look)
     lines = [f"{name} = {with_interval(scores, metric)}" for metric, name in NAMES.items()]
     if scores["cut"] != ALL:
         lines.append(f"removed: {with_interval(with_removed(scores), 'removed')}")
@@ -179,6 +177,7 @@ def _frame(ax: Axes, points: pd.DataFrame, cut: bool) -> None:
     high = max(last, (points["mean"] + points["std"]).max())
     margin = 0.05 * (last - first or high - low)
     ax.plot([first - margin, last + margin], [first - margin, last + margin], **style.GUIDE)
-    ax.locator_params(nbins=8, steps=[1, 2, 5])
+    ax.locator_params("x", nbins=6, steps=[1, 2, 5])
+    ax.locator_params("y", nbins=8, steps=[1, 2, 5])
     headroom = 0.5 if cut else 0.38
     ax.set(xlim=(first - margin, last + margin), ylim=(low - 0.04 * (high - low), high + headroom * (high - low)))

@@ -86,7 +86,7 @@ def _draw(results: Results, order: Order) -> Drawn | None:
         recipe = plate.method or " and ".join(dict.fromkeys(study.spec.recipe for study in order.studies))
         synthetic = any(study.synthetic for study in order.studies)
         figure, stem = plate.figure, results.work / "report" / order.stem
-        style.finish(figure, recipe, synthetic)
+        style.finish(figure, order.studies, recipe, synthetic)
         for kind, metadata in (("png", {}), ("pdf", {"CreationDate": None})):
             with atomic(Path(f"{stem}.{kind}")) as scratch:
                 figure.savefig(scratch, format=kind, metadata=metadata | {"Title": order.title})

@@ -15,7 +15,7 @@ WIDTHS = np.linspace(0, 3, 31)  # of the intervals whose coverage is drawn, in s
 
 def model_checks(results: Results, studies: list[Evaluation]) -> Plate:
     (study,) = studies
-    figure, ((search, coverage, bias, prior),) = style.panels(1, 4, 1.65)
+    figure, ((search, coverage, bias, prior),) = style.panels(1, 4, 1.7)
     numbers = [_search(search, study.table("history")), _prior(prior, study)]
     for test in style.compared_tests(study):
         galaxies, look = study.table("predictions", test), style.look(results, test)
@@ -99,6 +99,7 @@ def many_galaxies(results: Results, studies: list[Evaluation]) -> Plate | None:
         "One answer from many galaxies of a simulation: random subsamples of 1, 10 and 100, and whole simulations "
         "(at their median size). Solid lines, with 95% bands, are the learnt combination; the dashed line is the "
         "paper's average (Eq. 9), whose error bar never shrinks. The right column is the share of catalogs that the "
-        "model accepts as like its training population."
+        "model accepts as like its training population. The others get Eq. 9 with a wide error bar, and count in "
+        "all three columns."
     )
     return Plate(figure, pd.concat(study.table("combined").assign(study=study.name) for study in studies), caption)

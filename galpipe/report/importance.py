@@ -21,15 +21,16 @@ def ranking(results: Results, studies: list[Evaluation]) -> Plate | None:
     ax.set_xticks(table["rank"], [("+" if n else "") + symbol(name) for n, name in enumerate(table["property"])])
     ax.tick_params(axis="x", bottom=False, top=False, labelsize=9)
     ax.set(
+        title=style.plain(table["train"].iloc[0]),
         xlabel="Property, added to all those on its left",
         ylabel=f"RMSE of {symbol(study.parameter)}",
         xlim=(0.4, len(table) + 0.6),
     )
     given = f" Every set also holds {table['given'].iloc[0]}." if table["given"].iloc[0] else ""
     caption = (
-        f"The properties of {table['train'].iloc[0]}, most important first, by backward elimination with "
+        "The properties, most important first, by backward elimination with "
         "gradient-boosted trees. A bar is the RMSE with its property and all those on its left, and its number is the "
         "loss of accuracy against using them all (dashed). Sets are chosen on validation simulations; the bars and "
-        f"their 95% intervals are from test ones.{given}"
+        f"their 95% intervals are from test ones, so a set can beat a larger one by chance.{given}"
     )
     return Plate(figure, table.assign(study=study.name), caption, method="gradient-boosted trees")

@@ -25,7 +25,7 @@ def chi2_distributions(results: Results, studies: list[Evaluation]) -> Plate | N
         for study in studies
         for test in style.compared_tests(study)
     }
-    highest = np.ceil(np.log10(max(100, *(values.max() for values in chi2.values()))))
+    highest = np.ceil(np.log10(max(100, *(2 * values.max() for values in chi2.values()))))
     edges = np.logspace(LOWEST, highest, int(highest - LOWEST) * BINS_PER_DEX + 1)
     figure, grid = style.panels(len(studies), 2, 2.1, sharex="col", sharey="col", width_ratios=[4, 3])
     figure.set_figwidth(style.PAGE_WIDTH)
@@ -50,7 +50,7 @@ def chi2_distributions(results: Results, studies: list[Evaluation]) -> Plate | N
         ax.minorticks_off()
         ax.label_outer()
         _list_shares(side, [plain(style.sample_name(test)) for test in tests], under)
-    style.legend_above(figure, "Tested on")
+    style.legend_above(figure)
     caption = (
         "The χ² of single test galaxies (Eq. 10), for each model and test suite. Grey is what correct Gaussian errors "
         "would give. The tables give the share of galaxies under each threshold; the CSV adds its interval."
@@ -61,7 +61,7 @@ def chi2_distributions(results: Results, studies: list[Evaluation]) -> Plate | N
 def _list_shares(ax: Axes, names: list[str], under: list[pd.DataFrame]) -> None:
     ax.set_axis_off()
     rows = [[name, *(f"{share:.1%}" for share in own["share"])] for name, own in zip(names, under, strict=True)]
-    heading = ["", *(rf"$\chi^2<{threshold}$" for threshold in THRESHOLDS)]
+    heading = ["Tested on", *(rf"$\chi^2<{threshold}$" for threshold in THRESHOLDS)]
     table = ax.table([heading, *rows], colWidths=[0.28, *[0.18] * len(THRESHOLDS)], loc="center", edges="open")
     table.auto_set_font_size(False)
     table.set_fontsize(8)

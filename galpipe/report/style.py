@@ -25,6 +25,7 @@ RC: dict[Any, Any] = {
     "mathtext.fontset": "stix",
     "font.size": 9,
     "axes.titlesize": 9,
+    "figure.titlesize": 10,
     "legend.fontsize": 8,
     "legend.frameon": False,
     "axes.linewidth": 0.6,
@@ -74,6 +75,10 @@ def sample_name(test: ScoredTest) -> str:
     return test.suite if test.set == "LH" else f"{test.suite} {test.set}"
 
 
+def sample_heading(test: ScoredTest) -> str:
+    return f"{plain(sample_name(test))}, $z={test.z:g}$"
+
+
 def trained_on(study: Evaluation, beside: Sequence[Evaluation]) -> str:
     """A heading, with the study's name where the suite alone would not tell it from its neighbours."""
     ambiguous = sum(other.train == study.train for other in beside) > 1
@@ -97,7 +102,7 @@ def own_tests(study: Evaluation) -> list[ScoredTest]:
 
 def panels(rows: int, columns: int, height: float = 2.2, **options: Any) -> tuple[Figure, np.ndarray]:
     """A grid as wide as the page, or as one column of it for a single column of panels."""
-    figure = Figure((max(3.5, min(columns, 3) * PAGE_WIDTH / 3), rows * height + 0.7), layout="constrained")
+    figure = Figure((max(3.5, min(columns, 3) * PAGE_WIDTH / 3), rows * height + 0.9), layout="constrained")
     return figure, figure.subplots(rows, columns, squeeze=False, **options)
 
 
@@ -105,9 +110,15 @@ def row_heading(axes: Axes, text: str) -> None:
     axes.annotate(text, (1, 0.5), (5, 0), "axes fraction", "offset points", rotation=-90, ha="left", va="center")
 
 
-def finish(figure: Figure, recipe: str, synthetic: bool) -> None:
+def finish(figure: Figure, studies: list[Evaluation], recipe: str, synthetic: bool) -> None:
     """Add what must travel with a figure that is copied out of the report, and lay it out once for all formats."""
-    text = f"Recipe: {recipe}." + (f" {SYNTHETIC}" if synthetic else "")
+    notes = [f"Recipe: {recipe}."]
+    if given := [name for name in studies[0].spec.given if all(name in study.spec.given for study in studies)]:
+        notes.append(f"Given {', '.join(map(symbol, given))}.")
+    if all(study.spec.errors for study in studies):
+        notes.append("With measurement errors.")
+    gap = "\n" if _is_narrow(figure) else " "
+    text = " ".join(notes) + (gap + SYNTHETIC if synthetic else "")
     figure.supxlabel(text, x=0.995, ha="right", fontsize=7, color="#A33B00" if synthetic else "0.3")
     figure.align_ylabels()
     ConstrainedLayoutEngine().execute(figure)
@@ -119,14 +130,18 @@ def logarithmic(axes: Axes) -> None:
     axes.set_yscale("log")
     low, high = axes.get_ylim()
     axes.set_ylim(low / 1.3, high * 1.3)
-    steps = (1,) if high > 300 * low else (1, 2, 5) if high > 4 * low else (1, 1.5, 2, 3, 5, 7)
+    steps = (1,) if high > 300 * low else (1, 2, 5) if high > 10 * low else (1, 1.5, 2, 3, 5, 7)
     axes.yaxis.set(major_locator=LogLocator(subs=steps), major_formatter=StrMethodFormatter("{x:g}"))
     axes.minorticks_off()
 
 
-def legend_above(figure: Figure, title: str) -> None:
+def legend_above(figure: Figure, title: str | None = None) -> None:
     """One legend for the figure, where it can hide no data."""
     entries = (zip(*axes.get_legend_handles_labels(), strict=True) for axes in figure.axes)
     labels = {label: handle for panel in entries for handle, label in panel}
-    columns = 1 if figure.get_figwidth() < PAGE_WIDTH - 0.1 else min(len(labels), 6)
+    columns = 1 if _is_narrow(figure) else min(len(labels), 6)
     figure.legend(list(labels.values()), list(labels), loc="outside upper center", ncols=columns, title=title)
+
+
+def _is_narrow(figure: Figure) -> bool:
+    return figure.get_figwidth() < 0.9 * PAGE_WIDTH

@@ -21,7 +21,7 @@ from galpipe.report.published import beside_the_paper
 from galpipe.report.text import number
 from tests.analysis.planted import OFFSET, copy_of, finished_campaign
 from tests.catalog.trees import listing
-from tests.conftest import run
+from tests.conftest import require, run
 
 
 @pytest.fixture(scope="session")
@@ -114,8 +114,8 @@ def test_a_report_is_kept_while_current_and_leaves_nothing_of_an_earlier_job(wor
     assert "notes.txt" in left
     assert style.SYNTHETIC in page
     assert numbers(work, "fig01")["synthetic"].all()
-    if shutil.which("pdftotext"):
-        assert f"Recipe: fast. {style.SYNTHETIC}" in run("pdftotext", work / "report" / "fig01.pdf", "-")
+    require(shutil.which("pdftotext"), "pdftotext")
+    assert f"Recipe: fast. {style.SYNTHETIC}" in run("pdftotext", work / "report" / "fig01.pdf", "-")
 
 
 def test_the_papers_numbers_stand_only_beside_its_own_experiment(work):
