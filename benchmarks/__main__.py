@@ -8,8 +8,9 @@ from pathlib import Path
 
 from benchmarks.harness import Bench
 
-TOPICS = ("ingest", "commands", "predict", "training", "throughput", "calibration", "ranking", "search", "scaling")
-ON_REQUEST = ("gpu", "database", "outliers", "recipes")
+TOPICS = ("ingest", "commands", "predict", "training", "throughput", "calibration", "ranking", "search")
+TOPICS += ("scaling", "database")
+ON_REQUEST = ("gpu", "outliers", "recipes")
 
 parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
 parser.add_argument("topics", nargs="*", default=TOPICS, help=f"of {', '.join(TOPICS + ON_REQUEST)}")

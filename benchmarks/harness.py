@@ -1,6 +1,7 @@
 """Inputs of three sizes, a stopwatch that also watches memory, and the table of results."""
 
 import contextlib
+import math
 import shutil
 import subprocess
 import sys
@@ -55,6 +56,12 @@ class Bench:
     def record(self, operation: str, measured: Any, target: str = "", met: bool | None = None) -> None:
         self.rows.append((operation, str(measured), target, {None: "", True: "met", False: "missed"}[met]))
         print("|", " | ".join(self.rows[-1]), "|", flush=True)
+
+    def check(self, name: str, value: float, low: float = -math.inf, high: float = math.inf) -> None:
+        target = (
+            f"at most {high}" if low == -math.inf else f"at least {low}" if high == math.inf else f"{low} to {high}"
+        )
+        self.record(name, f"{value:.3f}", target, bool(low <= value <= high))
 
     def fresh(self, name: str) -> Path:
         shutil.rmtree(self.scratch / name, ignore_errors=True)

@@ -42,9 +42,7 @@ def read_json(path: Path, version: int) -> dict[str, Any]:
         content = json.loads(path.read_bytes())
         check_format(path, content.pop("format"), version)
     except (ValueError, KeyError, TypeError, AttributeError) as error:
-        raise GalpipeError(
-            f"{path} is damaged ({error!r}). Delete it and repeat the command that wrote it."
-        ) from error
+        raise GalpipeError(f"{path} is damaged ({error!r}). Delete it and repeat the command that wrote it.") from error
     return content
 
 

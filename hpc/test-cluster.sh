@@ -1,9 +1,13 @@
 #!/bin/bash
-# hpc/test-cluster.sh [--no-accounting] COMMAND...
+# hpc/test-cluster.sh [--no-accounting] COMMAND... | --check
 # Runs a command beside a throw-away Slurm: two nodes of 8 CPUs, 16 GB and two fake GPUs, on loopback in a private
 # network namespace. Needs root, and Debian's slurmctld slurmd slurm-client munge slurmdbd mariadb-server iproute2.
 set -euo pipefail
 
+PATH=$PATH:/usr/sbin
+possible() { [[ $EUID == 0 ]] && hash slurmctld slurmd slurmdbd munged mariadbd ip && unshare --net true; } 2>/dev/null
+[[ ${1:-} != --check ]] || { possible; exit; }
+possible || { echo "$0 needs root, network namespaces and the packages that its first lines name." >&2; exit 1; }
 if [[ ${GALPIPE_TEST_CLUSTER:-} != starting ]]; then
     GALPIPE_TEST_CLUSTER=starting exec unshare --net bash "$0" "$@"
 fi

@@ -1,4 +1,5 @@
 import os
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -10,7 +11,7 @@ settings.register_profile("quick", max_examples=40, derandomize=True, deadline=N
 settings.load_profile("quick")
 
 os.environ["PATH"] = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
-for name in ("GALPIPE_RAW", "GALPIPE_WORK", "GALPIPE_STORAGE"):
+for name in ("GALPIPE_RAW", "GALPIPE_WORK", "GALPIPE_SITE", "GALPIPE_STORAGE"):
     os.environ.pop(name, None)
 
 
@@ -34,3 +35,29 @@ def run(*command, status=0, **options):
 def real_data():
     require("GALPIPE_TEST_DATA" in os.environ, "GALPIPE_TEST_DATA, the folder of real galaxies")
     return Path(os.environ["GALPIPE_TEST_DATA"])
+
+
+@pytest.fixture(scope="session")
+def small_raw(tmp_path_factory):
+    """Synthetic catalogs of 40 simulations a suite."""
+    from galpipe.catalog.mock import write_mock
+
+    raw = tmp_path_factory.mktemp("small") / "raw"
+    write_mock(raw, 40)
+    return raw
+
+
+@pytest.fixture(scope="session")
+def small_store(small_raw):
+    """Astrid at z = 0 and 1, and SIMBA at z = 0. Tests that write take `work`, a copy."""
+    from galpipe.store.ingest import ingest
+    from galpipe.store.request import Request
+
+    ingest(Request(small_raw, small_raw.with_name("work"), ["Astrid"], (), [0, 1]))
+    ingest(Request(small_raw, small_raw.with_name("work"), ["SIMBA"], (), [0]))
+    return small_raw.with_name("work")
+
+
+@pytest.fixture
+def work(small_store, tmp_path):
+    return shutil.copytree(small_store, tmp_path / "a work's folder")

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from pathlib import Path
 from socketserver import ThreadingMixIn
 from typing import Any
-from urllib.parse import parse_qs
+from urllib.parse import parse_qs, quote
 from wsgiref.simple_server import WSGIRequestHandler, WSGIServer, make_server
 from wsgiref.types import StartResponse, WSGIApplication, WSGIEnvironment
 
@@ -32,8 +32,9 @@ class Dashboard:
     def __call__(self, environ: WSGIEnvironment, start_response: StartResponse) -> Iterable[bytes]:
         name = f"galpipe-{environ['SERVER_PORT']}"
         if self._is_token(parse_qs(environ.get("QUERY_STRING", "")).get("token", [""])[0]):
+            page = environ["PATH_INFO"] if environ["PATH_INFO"].startswith("/dashboard/") else "/dashboard"
             cookie = f"{name}={self.token}; Path=/; HttpOnly; SameSite=Strict"
-            start_response("303 See Other", [("Set-Cookie", cookie), ("Location", "/dashboard")])
+            start_response("303 See Other", [("Set-Cookie", cookie), ("Location", quote(page))])
             return []
         cookies = dict(part.strip().partition("=")[::2] for part in environ.get("HTTP_COOKIE", "").split(";"))
         if not self._is_token(cookies.get(name, "")):

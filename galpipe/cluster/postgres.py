@@ -18,7 +18,6 @@ from galpipe.files import atomic, write_json
 from galpipe.search import server
 
 MAX_CONNECTIONS = 2100  # two for each worker that a site may ask for, and some for watching
-START_SECONDS = 300
 UNPRIVILEGED = "nobody"
 PR_SET_PDEATHSIG = 1
 
@@ -47,7 +46,6 @@ class Server:
 
     def __enter__(self) -> Self:
         data = self.folder / "data"
-        server.address_path(self.work).unlink(missing_ok=True)
         if not data.exists():
             self._create(data)
         self._forget_other_host(data)
@@ -63,19 +61,19 @@ class Server:
         }
         self.process = self._spawn("postgres", data, *(f"--{name}={value}" for name, value in settings.items()))
         try:
-            write_json(
-                server.address_path(self.work), {"host": self.address or "127.0.0.1", "port": port}, server.FORMAT
-            )
-            self._await_start()
+            while subprocess.call([self.programs / "pg_isready", "--quiet", "--host=127.0.0.1", f"--port={port}"]):
+                self.check()
+                time.sleep(0.1)
+            address = {"host": self.address or "127.0.0.1", "port": port}
+            write_json(server.address_path(self.work), address, server.FORMAT)
         except BaseException:
-            self.__exit__()
+            self._stop()
             raise
         return self
 
     def __exit__(self, *error: object) -> None:
         server.address_path(self.work).unlink(missing_ok=True)
-        self.process.send_signal(signal.SIGINT)  # a fast shutdown, which waits for no client
-        self.process.wait()
+        self._stop()
 
     def check(self) -> None:
         if self.process.poll() is not None:
@@ -135,16 +133,9 @@ class Server:
         finally:
             os.close(descriptor)
 
-    def _await_start(self) -> None:
-        deadline = time.monotonic() + START_SECONDS
-        while True:
-            self.check()
-            try:
-                return server.check(self.work, external=False)
-            except GalpipeError:
-                if time.monotonic() > deadline:
-                    raise
-                time.sleep(0.1)
+    def _stop(self) -> None:
+        self.process.send_signal(signal.SIGINT)  # a fast shutdown, which waits for no client
+        self.process.wait()
 
     def _failure(self, what: str) -> GalpipeError:
         last_words = " ".join(self.log.read_text(errors="replace").splitlines()[-3:])

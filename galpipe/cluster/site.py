@@ -20,12 +20,12 @@ class Resources(Schema):
     qos: Line | None = None
     cpus: PositiveInt = 2
     memory_gb: PositiveFloat = 8
-    minutes: int = Field(240, ge=5)
+    minutes: int = Field(default=240, ge=5)
     sbatch: dict[Flag, Line | int | Literal[True]] = Field(default_factory=dict)  # any other option
 
 
 class Workers(Resources):
-    count: int | None = Field(None, ge=1, le=MAX_WORKERS)  # 16 on Slurm; on this machine, one for each core
+    count: int | None = Field(default=None, ge=1, le=MAX_WORKERS)  # 16 on Slurm; on this machine, one for each core
     throttle: PositiveInt | None = None
     gpus: NonNegativeInt = 1
     allow_cpu: bool = False

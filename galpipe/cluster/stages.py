@@ -38,6 +38,7 @@ class Stage:
         signal.signal(signal.SIGTERM, signal.SIG_DFL)  # submitit ignores it, and would train on after a scancel
         os.environ.update(self.environment)
         logging.basicConfig(format="%(asctime)s %(message)s")
+        logging.getLogger("submitit").propagate = False
         logging.getLogger("galpipe").setLevel(logging.INFO)
         campaign, job = Campaign.last(self.work), submitit.JobEnvironment()
         assert campaign

@@ -60,13 +60,13 @@ class Launch:
 
     def describe(self) -> Iterator[str]:
         campaign, where = self.campaign, "Slurm" if self.campaign.on_slurm else "this machine"
-        yield f"{campaign.workers} workers on {where}, with trials in {campaign.storage_kind} and results in {campaign.work}."
+        yield f"Workers: {campaign.workers} on {where}. Storage: {campaign.storage_kind}. Results: {campaign.work}"
         if not self.plan:
             jobs = ", ".join(map(str, campaign.after_ingest))
-            yield f"Up to {len(self.job.studies)} studies of {campaign.trials} trials, after ingest job {jobs}."
+            yield f"Studies: up to {len(self.job.studies)}, of {campaign.trials} trials, after ingest job {jobs}."
             return
         hours = sum(cost.core_hours(study, campaign.trials) for study in self.plan.studies)
-        yield f"{len(self.plan.studies)} studies of {campaign.trials} trials: an estimated {hours:,.2f} CPU core-hours from scratch."
+        yield f"Studies: {len(self.plan.studies)}, of {campaign.trials} trials. Estimate: {hours:,.2f} CPU core-hours."
         for study in self.plan.studies:
             kind = "synthetic galaxies" if study.samples[0].synthetic else "galaxies"
             samples = " + ".join(sample.label for sample in study.samples)

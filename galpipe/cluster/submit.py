@@ -34,7 +34,7 @@ def sbatch(campaign: Campaign, stages: Sequence[Stage], dependency: str) -> str:
     executor = _executor(campaign, stages[0].name, dependency)
     try:
         with _outside_any_job():
-            return executor.submit_array(stages)[0].job_id.partition("_")[0]  # type: ignore[arg-type]
+            return executor.submit_array(stages)[0].job_id.partition("_")[0]
     except FailedJobError as error:
         raise GalpipeError(
             f"Slurm refused the {stages[0].name} job: {' '.join(str(error).split())}. "

@@ -4,9 +4,9 @@ from collections import Counter
 from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from itertools import chain
 from pathlib import Path
 
-import numpy as np
 import pandas as pd
 import pyarrow as pa
 
@@ -17,8 +17,6 @@ from galpipe.errors import GalpipeError
 from galpipe.model.inputs import Given
 from galpipe.model.model import Model
 from galpipe.model.selection import SHARED_PARAMETERS
-
-MAX_GROUPS = 100_000  # values of --by in one file; each takes kilobytes of sums
 
 
 @dataclass(frozen=True)
@@ -62,24 +60,16 @@ class Predictor:
         return answers
 
     def _combine(self, table: Table, by: str | None) -> pd.DataFrame:
-        frame = self._gather(table, by)
-        if by is not None and frame["group"].nunique() > MAX_GROUPS:
-            raise GalpipeError(
-                f"{table.path}: {by} has over {MAX_GROUPS:,} values, the limit for --by. Split the file."
-            )
-        with _blaming(table):
-            return self.model.combine(frame, self.given, None if by is None else "group")
-
-    def _gather(self, table: Table, by: str | None) -> pd.DataFrame:
-        """Just the numbers and the group of each row, as compactly as the model takes them."""
         index = None if by is None else table.find(by)
         if by is not None and index is None:
             raise GalpipeError(f"{table.path} has no column {by!r}. Give --by one of: {', '.join(table.names)}.")
-        parts = [self._no_galaxies(table).assign(group=pd.array([], "str"))]
-        for cells, numbers in self._galaxies(table):
-            with np.errstate(over="ignore"):
-                parts.append(numbers.astype("float32").assign(group="" if index is None else _text(cells[index])))
-        return pd.concat(parts, ignore_index=True)
+        parts = (
+            numbers.assign(group="" if index is None else _text(cells[index]))
+            for cells, numbers in self._galaxies(table)
+        )
+        nothing = self._no_galaxies(table).assign(group=pd.array([], "str"))
+        with _blaming(table):
+            return self.model.combine(chain([nothing], parts), self.given, None if by is None else "group")
 
     @property
     def _wanted(self) -> list[str]:
@@ -161,4 +151,6 @@ def _blaming(table: Table) -> Iterator[None]:
     try:
         yield
     except GalpipeError as error:
+        if str(table.path) in str(error):
+            raise
         raise GalpipeError(f"{table.path}: {error}") from error

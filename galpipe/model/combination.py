@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from galpipe.model.encoding import Prior
-from galpipe.model.examples import Examples, withheld
+from galpipe.model.examples import FOLDS, Examples, withheld
 from galpipe.model.network import Network
 from galpipe.model.pooling import Pool, Scatter, shares
 
@@ -61,8 +61,13 @@ class Combination:
         means, held = fitted._member_means(catalogs, prior), unseen[:, source]
         cues = _cues(catalogs, means.mean(0), prior).expand(len(means), -1, -1, -1)
         calibration = _fit_log_variance(cues[held], (means - truth[source])[held].square())
-        distances, nearness = fitted._distance(catalogs), _nearness(catalogs.count)
-        thresholds = torch.stack([_quantile(distances, near + 1e-9, TYPICAL) for near in nearness.T])
+        # An odd simulation bends a fit towards itself, so each one's distance comes from a fit without it.
+        others = shares(whole.count, trained & (numbers % FOLDS != torch.arange(FOLDS)[:, None]))
+        distances = Scatter.fit(whole.mean_population, others, departures).distance(
+            catalogs.mean_population, catalogs.count
+        )
+        distances = distances[source % FOLDS, torch.arange(len(source))]
+        thresholds = torch.stack([_quantile(distances, near + 1e-9, TYPICAL) for near in _nearness(catalogs.count).T])
         return replace(fitted, calibration=calibration, thresholds=thresholds)
 
     def __call__(self, pool: Pool, prior: Prior) -> tuple[Tensor, Tensor, Tensor]:
@@ -72,7 +77,9 @@ class Combination:
         """
         mean = self._member_means(pool, prior).mean(0)
         std = (0.5 * (_cues(pool, mean, prior) * self.calibration).sum(-1)).exp()
-        typical = self._distance(pool) <= _nearness(pool.count) @ self.thresholds
+        typical = (
+            self.population.distance(pool.mean_population, pool.count)[0] <= _nearness(pool.count) @ self.thresholds
+        )
         plain_mean, plain_square, plain_std = (pool.moments.mean(1) / pool.count[..., None]).unbind(1)
         wide_std = (plain_std.square() + plain_square - plain_mean.square()).sqrt()
         trusted = typical[:, None] & self.calibrated
@@ -85,11 +92,6 @@ class Combination:
     def _member_means(self, pool: Pool, prior: Prior) -> Tensor:
         signal = self.evidence.project(pool.mean_evidence) / self.evidence.variance(pool.count)
         return prior.unstretch(self.intercept + signal @ self.slopes).clamp(0, 1)
-
-    def _distance(self, pool: Pool) -> Tensor:
-        """The logarithm of the Mahalanobis distance from the training simulations."""
-        offsets = self.population.project(pool.mean_population)
-        return (offsets.square() / self.population.variance(pool.count)).sum(-1)[0].log1p()
 
 
 def _draw_catalogs(network: Network, prior: Prior, x: Tensor, box: Tensor) -> tuple[Pool, Tensor]:

@@ -76,7 +76,7 @@ class TrainingData:
         digest = hashlib.sha256()
         for frame in (self.train, self.valid):
             for name in ("simulation", *self.task.properties, *self.task.given, *self.task.parameters):
-                digest.update(np.ascontiguousarray(frame[name]))
+                digest.update(np.ascontiguousarray(frame[name]).data)
         return digest.hexdigest()[:12]
 
 

@@ -9,7 +9,6 @@ from galpipe.hardware import cores
 def choose_device(need_gpu: bool = False) -> torch.device:
     """The GPU if one works, else the CPU with a thread for each core that this process was given."""
     torch.set_num_threads(cores())
-    torch.set_flush_denormal(True)  # weights that decay towards zero would otherwise slow every product
     try:
         torch.ones(1, device="cuda").add_(1).item()
     except (AssertionError, RuntimeError) as error:  # a build without CUDA asserts

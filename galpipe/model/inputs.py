@@ -23,7 +23,7 @@ Given = Mapping[str, float] | None
 class Inputs(NamedTuple):
     values: torch.Tensor  # of the usable rows
     usable: np.ndarray
-    reasons: pd.Categorical  # empty text for a usable row
+    reasons: pd.Index  # empty text for a usable row
 
 
 def read_inputs(frame: pd.DataFrame, given: Given, card: Card, encoding: Encoding) -> Inputs:
@@ -57,7 +57,7 @@ def read_inputs(frame: pd.DataFrame, given: Given, card: Card, encoding: Encodin
     for name, floor in card.task.floors.items():
         columns[name] = np.where(columns[name] < floor, 0, columns[name])
     table = torch.from_numpy(np.stack([columns[name][usable] for name in names])).T
-    return Inputs(table, usable, pd.Categorical.from_codes(codes, pd.Index(["", *faults])))
+    return Inputs(table, usable, pd.Index(["", *faults]).take(codes))
 
 
 def find_column(frame: pd.DataFrame, name: str) -> pd.Series | None:

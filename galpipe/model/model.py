@@ -1,6 +1,8 @@
 """A trained model, and what it says of galaxies."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
+from functools import reduce
 from os import PathLike
 from pathlib import Path
 from typing import Self
@@ -13,9 +15,10 @@ from torch import Tensor
 from galpipe.errors import GalpipeError
 from galpipe.model import file
 from galpipe.model.card import Card
+from galpipe.model.catalogs import Catalogs, group
 from galpipe.model.combination import MIN_UNSEEN, Combination
 from galpipe.model.encoding import Encoding, Prior
-from galpipe.model.inputs import Given, find_column, read_inputs
+from galpipe.model.inputs import Given, read_inputs
 from galpipe.model.network import Network, mix
 from galpipe.model.outliers import Outliers
 from galpipe.model.pooling import Pool
@@ -80,32 +83,33 @@ class Model:
         odd[outlier & usable] = self.outliers.explain(
             values[torch.from_numpy(outlier[usable])], self.encoding, names, len(self.card.properties)
         )
-        text = {
-            "odd_properties": pd.array(odd, "str"),
-            "reason": pd.array(reasons.categories, "str").take(reasons.codes),
-        }
-        return answers.assign(outlier=outlier, **text)
+        return answers.assign(outlier=outlier, odd_properties=pd.array(odd, "str"), reason=reasons.array)
 
     def combine(
-        self, frame: pd.DataFrame, given: Given = None, by: str | None = None, *, force: bool = False
+        self,
+        frame: pd.DataFrame | Iterable[pd.DataFrame],
+        given: Given = None,
+        by: str | None = None,
+        *,
+        force: bool = False,
     ) -> pd.DataFrame:
-        """One answer for the catalog, or for each value of the column `by` in order of appearance."""
+        """One answer for the catalog, or for each value of the column `by`. A large one may come in several frames."""
+        parts = [frame] if isinstance(frame, pd.DataFrame) else frame
+        catalogs = reduce(Catalogs.absorb, (self._catalogs(part, given, by, force) for part in parts))
+        mean, std, typical = self.combination(catalogs.pool, self.prior)
+        count = catalogs.pool.count[:, 0].long().numpy()
+        keys = pd.DataFrame(index=catalogs.labels).reset_index(drop=by is None)
+        moments = dict(zip(self._moment_names, self._restore(mean, std).T.numpy(), strict=True))
+        reasons = list(map(self._catalog_reason, count, catalogs.rows - count, typical.numpy()))
+        return keys.assign(n_galaxies=count, **moments, in_distribution=typical.numpy(), reason=reasons)
+
+    def _catalogs(self, frame: pd.DataFrame, given: Given, by: str | None, force: bool) -> Catalogs:
         self._check_frame(frame, force)
-        catalog, keys = np.zeros(len(frame), np.int64), pd.DataFrame(index=range(1))
-        if by is not None:
-            if (column := find_column(frame, by)) is None:
-                raise GalpipeError(f"There is no column {by!r} to group by. Choose from: {', '.join(map(str, frame))}.")
-            catalog, labels = pd.factorize(column, use_na_sentinel=False)
-            keys = pd.DataFrame({column.name: labels})
+        catalog, labels = group(frame, by)
         values, usable, _ = read_inputs(frame, given, self.card, self.encoding)
         passes = (galaxies for rows in values.split(ROWS) for galaxies in self.network.passes(self.encoding(rows)))
-        pool = Pool.gather(passes, self.prior, torch.from_numpy(catalog[usable]), len(keys))
-        mean, std, typical = self.combination(pool, self.prior)
-        count = pool.count[:, 0].long().numpy()
-        dropped = np.bincount(catalog, minlength=len(keys)) - count
-        moments = dict(zip(self._moment_names, self._restore(mean, std).T.numpy(), strict=True))
-        reasons = [self._catalog_reason(*case) for case in zip(count, dropped, typical.numpy(), strict=True)]
-        return keys.assign(n_galaxies=count, **moments, in_distribution=typical.numpy(), reason=reasons)
+        pool = Pool.gather(passes, self.prior, torch.from_numpy(catalog[usable]), len(labels))
+        return Catalogs(labels, np.bincount(catalog, minlength=len(labels)), pool)
 
     def _answer(self, values: Tensor) -> Tensor:
         return torch.cat(

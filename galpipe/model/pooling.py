@@ -91,8 +91,12 @@ class Scatter:
     def variance(self, count: Tensor) -> Tensor:
         return self.between + 1 / count
 
+    def distance(self, averages: Tensor, count: Tensor) -> Tensor:
+        """The logarithm of each catalog's Mahalanobis distance."""
+        return (self.project(averages).square() / self.variance(count)).sum(-1).log1p()
+
 
 def shares(count: Tensor, used: Tensor) -> Tensor:
     """Each simulation's part in a fit, with shape (members, simulations, 1)."""
     weight = used[..., None] * count / (count + SMALL_BOX)
-    return weight / weight.sum(1, keepdim=True)
+    return weight / weight.sum(1, keepdim=True).clamp(min=1e-9)

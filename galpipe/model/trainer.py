@@ -3,7 +3,7 @@
 import logging
 import math
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 import torch
@@ -58,11 +58,14 @@ class Trainer:
         self.best = [weight.detach().clone() for weight in self.weights]
         self.losses = torch.full((self.rounds,), torch.inf)
 
-    def step(self) -> None:
+    def gradients(self) -> Sequence[Tensor]:
         rows = self.batches.index_select(0, self.steps_taken % self.round_steps)[0]
         x, y = (torch.embedding(table, rows) for table in (self.train.x, self.train.y))
-        loss = self.loss(*self.network(x, self.bfloat16), y).sum()
-        self.adam.step(torch.autograd.grad(loss, self.weights), self.rates.index_select(0, self.steps_taken)[0])
+        mean, std = self.network(x, self.bfloat16)
+        return torch.autograd.grad(self.loss(mean, std, y).sum(), self.weights)
+
+    def step(self) -> None:
+        self.adam.step(self.gradients(), self.rates.index_select(0, self.steps_taken)[0])
         self.steps_taken += 1
 
     def run(self, report: Callable[[int, float], None] | None = None, checkpoint: Path | None = None) -> float:

@@ -47,7 +47,8 @@ def check(work: Path, external: bool) -> None:
     except psycopg2.Error as error:
         source = "$GALPIPE_STORAGE" if external else str(address_path(work))
         raise GalpipeError(
-            f"The PostgreSQL server in {source} cannot be used: {' '.join(str(error).split())}. Start it, or mend the address."
+            f"The PostgreSQL server in {source} cannot be used: {' '.join(str(error).split())}. "
+            "Start it, or mend the address."
         ) from None
 
 

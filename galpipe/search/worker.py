@@ -24,6 +24,7 @@ log = logging.getLogger(__name__)
 
 
 def work(plan: Plan, storage: Storage, shift: Shift, name: str, index: int, device: torch.device) -> None:
+    torch.set_flush_denormal(True)  # a trial whose weights decay towards zero would otherwise slow every product
     first = index % len(plan.studies)  # spread over the studies, each trial has more finished ones to learn from
     for study in plan.studies[first:] + plan.studies[:first]:
         Worker(study, storage, shift, name, device).run()

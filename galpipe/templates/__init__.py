@@ -8,4 +8,6 @@ FOLDERS = ("jobs", "hpc", "slurm")
 
 def locate(path: Path) -> Path:
     """The user's file, or else galpipe's own of that name, so that `--job jobs/demo.toml` works in any folder."""
-    return TEMPLATES / path if not path.exists() and path.parent.name in FOLDERS and (TEMPLATES / path).is_file() else path
+    return (
+        TEMPLATES / path if not path.exists() and path.parent.name in FOLDERS and (TEMPLATES / path).is_file() else path
+    )

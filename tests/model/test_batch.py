@@ -12,7 +12,7 @@ from galpipe.catalog.properties import PROPERTIES
 from galpipe.catalog.tables import table as table_module
 from galpipe.cli.predict import predict
 from galpipe.errors import GalpipeError
-from galpipe.model import batch
+from galpipe.model import catalogs
 from galpipe.store.ingest import ingest
 from galpipe.store.request import Request
 from tests.conftest import run
@@ -180,7 +180,7 @@ def test_a_catalog_out_of_distribution_gets_a_message(galaxies, table, out, pred
 def test_a_refusal_leaves_an_earlier_output_alone(
     galaxies, table, out, predicted, monkeypatch, change, options, message
 ):
-    monkeypatch.setattr(batch, "MAX_GROUPS", 5)
+    monkeypatch.setattr(catalogs, "MAX_CATALOGS", 5)
     galaxies.assign(**change).dropna(axis=1).to_csv(table, index=False)
     out.write_text("earlier")
     with pytest.raises(GalpipeError, match=message):

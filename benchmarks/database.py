@@ -1,0 +1,53 @@
+"""Whether PostgreSQL keeps up: 64 workers whose trials only sleep, but claim, report and finish as real ones do."""
+
+import multiprocessing
+import random
+import time
+from functools import partial
+
+import numpy as np
+
+from benchmarks.harness import Bench
+from benchmarks.search import prepare
+from galpipe.cluster.postgres import Server
+from galpipe.search.job import Job
+from galpipe.search.plan import Plan, Study
+from galpipe.search.queue import Queue, Shift
+from galpipe.search.space import suggest
+from galpipe.search.storage import Database
+
+WORKERS, ROUNDS = 64, 8
+FORK = multiprocessing.get_context("fork")
+BARRIER = FORK.Barrier(WORKERS)
+
+
+def pull(study: Study, trials: int, seconds: float, name: int) -> list[tuple[float, float]]:
+    """The start and end of each trial that this worker ran, the wait for it included."""
+    queue, spans = Queue(Database(study.work, external=False, patience=60), study, Shift("b", 1, trials)), []
+    BARRIER.wait()
+    start = time.time()
+    while trial := queue.claim(str(name)):
+        suggest(trial, study.spec)
+        for number in range(ROUNDS):
+            time.sleep(seconds / ROUNDS)
+            trial.report(random.random(), number)
+            trial.should_prune()
+        trial.set_user_attr("training_seconds", seconds)
+        queue.search.tell(trial, random.random())
+        spans.append((start, start := time.time()))
+    return spans
+
+
+def measure(bench: Bench) -> None:
+    for trials, seconds in ((200, 0), (192, 30)):
+        work, _ = prepare(bench, "database")
+        [study] = Plan.make(work, Job.read(work / "job.toml")).studies
+        assert study.key  # worked out once, before the workers fork
+        with Server(work), FORK.Pool(WORKERS) as pool:
+            spans = np.concatenate([s for s in pool.map(partial(pull, study, trials, seconds), range(WORKERS), 1) if s])
+        assert len(spans) == trials
+        if seconds:
+            busy = seconds / np.diff(spans).mean()
+            bench.record(f"{WORKERS} workers with trials of {seconds} s: share of their time in trials", f"{busy:.0%}")
+        else:
+            bench.record(f"{WORKERS} workers with empty trials", f"{trials / np.ptp(spans):.1f} trials a second")

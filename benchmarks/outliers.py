@@ -1,0 +1,63 @@
+"""Other outlier scores beside the one in use, on TNG100-2, each cut at the same share of validation galaxies."""
+
+from collections.abc import Callable
+
+import torch
+import zuko
+from torch import Tensor
+
+import galpipe
+from benchmarks.calibration import TASK, flag_figures, other_code
+from benchmarks.harness import Bench, timed
+from benchmarks.training import INPUTS, galaxies
+from galpipe.model.examples import columns
+from galpipe.model.outliers import FLAGGED, SIGN_WEIGHTS
+
+FLOW_STEPS = 2000
+
+
+def fit_flow(x: Tensor) -> Callable[[Tensor], Tensor]:
+    """A masked autoregressive flow. A little noise gives the flags for zeros a width."""
+    torch.manual_seed(0)
+    flow = zuko.flows.MAF(x.shape[1], transforms=3, hidden_features=(96, 96))
+    adam = torch.optim.Adam(flow.parameters())
+    schedule = torch.optim.lr_scheduler.OneCycleLR(adam, 8e-3, total_steps=FLOW_STEPS)
+    for _ in range(FLOW_STEPS):
+        batch = x[torch.randint(len(x), (1024,))]
+        adam.zero_grad()
+        flow().log_prob(batch + 0.05 * torch.randn_like(batch)).mean().neg().backward()
+        adam.step()
+        schedule.step()
+    return lambda x: -flow().log_prob(x).detach()
+
+
+def measure(bench: Bench) -> None:
+    work = bench.work("real")
+    model, (data, _) = galpipe.train(work, **TASK), galaxies(work)
+    rows = model.predict(other_code(bench))
+    train, valid, other = (model.encoding(columns(frame, INPUTS)) for frame in (data.train, data.valid, rows))
+    seconds, flow = timed(lambda: fit_flow(train))
+    bench.record("Fitting the flow", f"{seconds:.0f} s")
+
+    x, count = torch.cat([valid, other]), len(valid)
+    density, disagreement, leverage = torch.cat(list(map(model.outliers.signs, model.network.passes(x)))).T
+    flow_surprise = flow(x)
+    flow_surprise = (1 + flow_surprise - flow_surprise.min()).log()
+
+    def blend(*signs: Tensor) -> Tensor:
+        return sum(weight * sign / sign[:count].std() for weight, sign in zip(SIGN_WEIGHTS, signs, strict=False))
+
+    for name, score in {
+        "one Gaussian": x.square().sum(1),
+        "flow": flow_surprise,
+        "Gaussian mixture": density,
+        "disagreement": disagreement,
+        "leverage": leverage,
+        "flow and disagreement": blend(flow_surprise, disagreement),
+        "flow, disagreement and leverage": blend(flow_surprise, disagreement, leverage),
+        "mixture and disagreement": blend(density, disagreement),
+        "mixture, disagreement and leverage (in use)": blend(density, disagreement, leverage),
+    }.items():
+        flagged = score[count:] > score[:count].quantile(1 - FLAGGED)
+        figures = flag_figures(rows.assign(outlier_score=score[count:].numpy(), outlier=flagged.numpy()))
+        bench.record(f"Outlier score: {name}", ", ".join(f"{what} {value:.3f}" for what, value in figures.items()))

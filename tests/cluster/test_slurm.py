@@ -1,0 +1,152 @@
+import os
+import re
+import shutil
+import stat
+import subprocess
+import urllib.error
+import urllib.request
+from contextlib import contextmanager
+
+import psutil
+import pytest
+
+from galpipe.cluster.campaign import Campaign
+from galpipe.search import server
+from tests.cluster.campaigns import (
+    LAUNCH,
+    LOCAL,
+    ROOT,
+    SITE,
+    assert_full,
+    launch,
+    queue,
+    until,
+    until_over,
+    until_running,
+    write_job,
+    write_site,
+)
+from tests.conftest import require, run
+
+pytestmark = pytest.mark.usefixtures("cluster")
+
+
+@contextmanager
+def dashboard(work):
+    with subprocess.Popen(["galpipe", "dashboard", "--work", work], stdout=subprocess.PIPE, text=True) as process:
+        try:
+            assert "ssh -N -L" in process.stdout.readline()
+            yield process.stdout.readline().split()[-1]
+        finally:
+            process.terminate()
+
+
+def page_text(url, folder):
+    """The dashboard's list of a study's trials, as a browser shows it."""
+    require(browser := shutil.which("chromium"), "Chromium")
+    flags = "--headless --disable-gpu --disable-quic --no-first-run --disable-background-networking --dump-dom"
+    options = [*flags.split(), "--disable-component-update", "--disable-sync", "--virtual-time-budget=8000"]
+    options += ["--no-sandbox"] * (os.geteuid() == 0) + [f"--user-data-dir={folder / 'browser'}"]
+    return re.sub("<[^>]*>", " ", run(browser, *options, url))
+
+
+def files_and_processes_holding(secret, *folders):
+    files = [path for folder in folders for path in folder.rglob("*") if path.is_file()]
+    holders = [path for path in files if path.exists() and secret.encode() in path.read_bytes()]
+    return holders + [p for p in psutil.process_iter(["cmdline"]) if secret in " ".join(p.info["cmdline"] or ())]
+
+
+def test_the_two_commands_as_written(small_raw, tmp_path):
+    """From catalogs to a report, with the launch made while the ingest is still queued."""
+    home = tmp_path / "my project"
+    run("galpipe", "init", home)
+    (home / "data").symlink_to(small_raw)
+    shutil.copy(SITE, home / "hpc/slurm.toml")
+    shutil.copy(write_job(tmp_path), home / "jobs/paper.toml")
+    work = home / "work"
+
+    ingest = run("sbatch", "--parsable", "--hold", "slurm/ingest.sh", "--suite", "Astrid", "--z", 0, cwd=home).strip()
+    assert f"after ingest job {ingest}" in run(*LAUNCH, "--trials", 20, cwd=home)
+    submitted = queue()
+    assert len(submitted) == 8 and all("PENDING" in job for job in submitted)
+    assert "running already" in run(*LAUNCH, "--trials", 20, cwd=home) and queue() == submitted
+    assert "galpipe cancel" in run(*LAUNCH, "--trials", 21, cwd=home, status=1)
+    run("scontrol", "release", ingest)
+
+    with dashboard(work) as url:
+        until_running(work)
+        password = server.password_path(work)
+        spool = ROOT / os.environ["GALPIPE_TEST_CLUSTER"] / "state"
+        assert files_and_processes_holding(password.read_text(), work, spool) == [password]
+        assert stat.S_IMODE(password.stat().st_mode) == 0o600
+        assert (work / "database/data").owner() == "nobody"
+        opener = urllib.request.build_opener(urllib.request.HTTPCookieProcessor)
+        opener.open(url)
+        studies = url.partition("/?")[0] + "/api/studies"
+        assert b"small-" in opener.open(studies).read()
+        for stranger in (studies, f"{url}x"):
+            with pytest.raises(urllib.error.HTTPError, match="403"):
+                urllib.request.urlopen(stranger)
+
+        until_over(work)
+        assert "on 8 ranks" in (home / f"galpipe-ingest-{ingest}.out").read_text()
+        assert len({trial.user_attrs["worker"] for trial in assert_full(work, 20)}) > 1
+        assert not server.address_path(work).exists()
+        shown = page_text(url.replace("/?", "/dashboard/studies/0/trials?"), tmp_path)
+        assert re.search(r"20\s+Trials", shown) and "learning_rate" in shown, shown[-3000:]
+
+    run("galpipe", "report", cwd=home)
+    assert "The report is" in run(*LAUNCH, "--trials", 22, "--wait", cwd=home)
+    assert_full(work, 22)
+
+
+def test_sixteen_workers_on_an_empty_server_run_exactly_the_trials_asked_for(work, tmp_path, own_server):
+    launch(work, 40, "--wait", site=write_site(tmp_path, gpus=0, memory_gb=1), workers=16, env=own_server)
+    trials = assert_full(work, 40)
+    assert len(trials) == 40 and len({trial.user_attrs["worker"] for trial in trials}) > 4
+    assert not files_and_processes_holding(re.search(r"galpipe:(.*)@", own_server["GALPIPE_STORAGE"])[1], work)
+
+
+def test_a_server_started_by_hand_is_the_only_one_and_extends_a_laptops_study(work, tmp_path):
+    launch(work, 2, site=LOCAL)
+    earlier = assert_full(work, 2, "journal")
+    submit = ["sbatch", "--parsable", ROOT / "slurm/postgres.sh", "--work", work]
+    first = run(*submit, cwd=tmp_path).strip()
+    until(server.address_path(work).exists)
+    run(*submit, cwd=tmp_path)
+    until(lambda: queue("--format=%i") == [first])
+    launch(work, 4)
+    assert [job.state for job in Campaign.last(work).jobs("database")] == ["RUNNING", "PENDING"]
+    until_over(work)
+    assert [trial.value for trial in assert_full(work, 4)[:2]] == [trial.value for trial in earlier]
+
+
+def test_a_failed_ingest_stops_the_launch_that_waits_for_it(work, tmp_path):
+    submit = ["sbatch", "--parsable", "--hold", ROOT / "slurm/ingest.sh", tmp_path / "no catalogs", "--work", work]
+    ingest = run(*submit, cwd=tmp_path).strip()
+    launch(work, 2, workers=1)
+    run("scontrol", "release", ingest)
+    report = until_over(work)
+    assert report["state"] == "failed" and f"galpipe-ingest-{ingest}.out" in report["cause"]
+
+
+def test_ranks_in_separate_worlds_are_refused(small_raw, tmp_path):
+    output = run("srun", "--mpi=none", "--ntasks=2", "galpipe", "ingest", small_raw, "--work", tmp_path / "w", status=1)
+    assert "do not share one MPI world" in output and not (tmp_path / "w").exists()
+
+
+def test_a_refused_job_leaves_none_behind(work, tmp_path):
+    output = launch(work, 2, site=write_site(tmp_path, gpus=9), status=1)
+    assert "Slurm refused the workers job" in output
+    assert until_over(work)["state"] == "failed"
+
+
+def test_doctor_passes_a_sound_site_and_names_what_to_mend(work, tmp_path):
+    assert "MEND" not in run("galpipe", "doctor", "--work", work, "--site", SITE)
+    site = write_site(tmp_path, 'partition = "absent"', allow_cpu="false")
+    mend = [
+        line
+        for line in run("galpipe", "doctor", "--work", work, "--site", site, status=1).splitlines()
+        if "MEND" in line
+    ]
+    assert len(mend) == 2 and "partition" in mend[0] and "GPU" in mend[1]

@@ -1,0 +1,85 @@
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+import torch
+from optuna.trial import TrialState
+
+from galpipe import GalpipeError, Model
+from galpipe.model.examples import Galaxies
+from galpipe.model.trainer import Diverged, Trainer
+from galpipe.search.final import clearly_lower
+from galpipe.search.job import Job
+from galpipe.search.plan import Plan
+from galpipe.search.queue import Queue, Shift
+from galpipe.search.space import default_point, suggest
+from galpipe.search.storage import Journal
+from galpipe.search.worker import Worker
+
+
+@pytest.fixture
+def study(work):
+    return Plan.make(work, Job.parse({"study": [{"name": "a", "suites": ["Astrid"], "epochs": 0.2}]}, "job")).studies[0]
+
+
+def queue(study, number=1, trials=3):
+    return Queue(Journal(study.work), study, Shift("launch", number, trials))
+
+
+def worker(study, trials, launch="launch"):
+    return Worker(study, Journal(study.work), Shift(launch, 1, trials), "worker", torch.device("cpu"))
+
+
+def test_many_workers_run_exactly_the_trials_asked_for(study):
+    def pull(name):
+        own = queue(study, trials=30)
+        while trial := own.claim(str(name)):
+            own.search.tell(trial, suggest(trial, study.spec).learning_rate)
+        return own.claim_model(str(name))
+
+    with ThreadPoolExecutor(8) as pool:
+        assert sum(pool.map(pull, range(8))) == 1
+    trials = queue(study).search.trials
+    assert len(trials) == len({trial.value for trial in trials}) == 30
+    assert trials[0].params == default_point(study.spec)
+
+
+def test_an_interrupted_trial_is_retried_twice_and_then_replaced(study):
+    points = [suggest(queue(study, number, trials=1).claim("worker"), study.spec) for number in range(1, 5)]
+    assert points[0] == points[1] == points[2] != points[3]
+    tally = queue(study, 5, trials=1).review()
+    assert (tally.failed, tally.finished, tally.running) == (4, 0, 0)
+
+
+def test_a_requeued_worker_goes_on_with_its_own_trial(study):
+    assert [queue(study).claim(name).number for name in ("a", "b", "a")] == [0, 1, 0]
+
+
+def fail_with(monkeypatch, error):
+    def run(*arguments):
+        raise error
+
+    monkeypatch.setattr(Trainer, "run", run)
+
+
+def test_a_diverged_trial_counts_as_pruned(study, monkeypatch):
+    fail_with(monkeypatch, Diverged())
+    with pytest.raises(GalpipeError, match="Every trial of a diverged"):
+        worker(study, 3).run()
+    assert [trial.state for trial in queue(study).search.trials] == [TrialState.PRUNED] * 3
+
+
+def test_five_failures_in_a_row_end_the_run_but_not_the_next_launch(study, monkeypatch):
+    fail_with(monkeypatch, MemoryError("no room"))
+    with pytest.raises(GalpipeError, match=r"5 trials of a failed in a row.*no room"):
+        worker(study, 20).run()
+    monkeypatch.undo()
+    worker(study, 2, "next").run()
+    tally = queue(study, trials=2).review()
+    assert (tally.failed, tally.finished) == (5, 2)
+    assert Model.load(study.work / "models/a.safetensors").card.provenance["study"] == study.key
+
+
+def test_a_gain_must_hold_across_simulations():
+    valid = Galaxies(None, None, torch.ones(400), torch.arange(4).repeat_interleave(100))
+    assert clearly_lower(torch.tensor([-1.0, -1, -1, 0])[valid.box], valid)
+    assert not clearly_lower(torch.tensor([-4.0, 1, 1, 1])[valid.box], valid)
