@@ -61,7 +61,8 @@ class Server:
         }
         self.process = self._spawn("postgres", data, *(f"--{name}={value}" for name, value in settings.items()))
         try:
-            while subprocess.call([self.programs / "pg_isready", "--quiet", "--host=127.0.0.1", f"--port={port}"]):
+            target = "--host=127.0.0.1", f"--port={port}", f"--username={server.USER}"
+            while subprocess.call([self.programs / "pg_isready", "--quiet", *target]):
                 self.check()
                 time.sleep(0.1)
             address = {"host": self.address or "127.0.0.1", "port": port}

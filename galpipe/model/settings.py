@@ -18,7 +18,7 @@ class Settings:
 
 
 DEFAULTS: dict[Recipe, Settings] = {
-    "fast": Settings(depth=3, width=128, dropout=0.0, weight_decay=1e-2, learning_rate=5e-3, members=4, epochs=2),
+    "fast": Settings(depth=3, width=128, dropout=0.0, weight_decay=1e-2, learning_rate=5e-3, members=6, epochs=2),
     "paper": Settings(depth=2, width=256, dropout=0.2, weight_decay=1e-4, learning_rate=1e-3, members=1, epochs=40),
 }
 

@@ -50,15 +50,17 @@ class Queue:
         """The worker's own unfinished trial if it was requeued, else a retry or a new trial, while there is room."""
         with self.storage.lock(self.study.key):
             trials = self._reclaim()
-            self.search.sampler = self._sampler(len(trials))
             for trial in trials:
                 if trial.state == TrialState.RUNNING and trial.user_attrs["worker"] == worker:
+                    self._seed(trial.number)
                     return optuna.Trial(self.search, trial._trial_id)
             tally = self._record(trials)
             if tally.finished + tally.running >= self.shift.trials:
                 return None
             self._check_failures(trials)
-            if all(trial.state != TrialState.WAITING for trial in trials):
+            waiting = [trial.number for trial in trials if trial.state == TrialState.WAITING]
+            self._seed(min(waiting, default=len(trials)))
+            if not waiting:
                 point, attributes = self._next(trials)
                 self.search.enqueue_trial(point, attributes | {"shift": self.shift.label, "worker": worker})
             claimed = self.search.ask()
@@ -119,10 +121,10 @@ class Queue:
                 return point, {"origin": origin, "attempt": trial.user_attrs["attempt"] + 1}
         return {} if trials else default_point(self.study.spec), {"origin": secrets.token_hex(6), "attempt": 0}
 
-    def _sampler(self, number: int) -> optuna.samplers.BaseSampler:
-        """Seeded for each trial, since workers that shared a seed would draw the same settings."""
+    def _seed(self, number: int) -> None:
+        """A sampler for each trial, since workers that shared a seed would draw the same settings."""
         seed = int(fingerprint(self.study.spec.seed, number), 16) % 2**32
-        return optuna.samplers.TPESampler(n_startup_trials=RANDOM_TRIALS[self.study.spec.recipe], seed=seed)
+        self.search.sampler = optuna.samplers.TPESampler(n_startup_trials=RANDOM_TRIALS[self.study.spec.recipe], seed=seed)
 
     def _check_failures(self, trials: list[FrozenTrial]) -> None:
         ours = [trial for trial in trials if trial.user_attrs["shift"].startswith(f"{self.shift.launch}/")]

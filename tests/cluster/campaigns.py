@@ -15,7 +15,7 @@ LOCAL = ROOT / "hpc/local.toml"
 LAUNCH = (sys.executable, "-m", "galpipe.launch")
 
 
-def write_job(folder, extra="epochs = 1"):
+def write_job(folder, extra="epochs = 4"):
     path = folder / "job.toml"
     path.write_text(f'[[study]]\nname = "small"\nsuites = ["Astrid"]\n{extra}\n')
     return path

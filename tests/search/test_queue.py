@@ -54,6 +54,11 @@ def test_a_requeued_worker_goes_on_with_its_own_trial(study):
     assert [queue(study).claim(name).number for name in ("a", "b", "a")] == [0, 1, 0]
 
 
+def test_a_claim_that_is_repeated_after_an_outage_draws_settings_of_its_own(study):
+    claims = [queue(study, trials=9).claim(name) for name in ("default", "a", "a", "b")]
+    assert suggest(claims[2], study.spec) != suggest(claims[3], study.spec)
+
+
 def fail_with(monkeypatch, error):
     def run(*arguments):
         raise error
