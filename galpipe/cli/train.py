@@ -1,5 +1,6 @@
 """`galpipe train`."""
 
+import os
 from pathlib import Path
 from typing import Annotated
 
@@ -32,6 +33,8 @@ def train(
     """Train one model with default settings, and score it on the test simulations."""
     if out.is_dir():
         raise GalpipeError(f"{out} is a folder. Give --out the name of the model file.")
+    if not os.access(next(folder for folder in out.resolve().parents if folder.exists()), os.W_OK):
+        raise GalpipeError(f"{out} cannot be written. Give --out a path in a folder of your own.")
     from galpipe.analysis.metrics import scores
     from galpipe.model import training
     from galpipe.model.data import galaxies

@@ -46,6 +46,8 @@ def serve_by_hand(work: Path) -> None:
     slurm.call("scontrol", "update", f"JobId={job}", f"JobName={job_name(work, 'database')}")
     signal.signal(signal.SIGUSR2, lambda *_: slurm.call("scontrol", "requeue", job))
     last = Campaign.last(work)
+    if last and last.runs_database and not last.on_slurm and not last.ending:
+        raise GalpipeError(f"A local launch has the database of {work}. Let it end, or run it again to its end.")
     serve_in_job(work, last if last and last.outcome().state != "running" else None)
 
 

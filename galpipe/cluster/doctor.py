@@ -66,7 +66,7 @@ def _gpu(site: Site) -> str:
 
     from galpipe.model.device import choose_device, has_bfloat16
 
-    needed = site.workers.gpus > 0 and not site.workers.allow_cpu
+    needed = site.workers.needs_gpu
     if needed and site.executor == "slurm" and torch.version.cuda and "SLURM_JOB_GPUS" not in os.environ:
         return f"torch {torch.__version__} is built for CUDA {torch.version.cuda}; each worker checks its own GPU"
     device = choose_device(needed)

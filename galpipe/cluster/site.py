@@ -19,7 +19,7 @@ class Resources(Schema):
     account: Line | None = None
     qos: Line | None = None
     cpus: PositiveInt = 2
-    memory_gb: PositiveFloat = 8
+    memory_gb: float = Field(default=8, ge=0)  # 0 leaves it to Slurm
     minutes: int = Field(default=240, ge=5)
     sbatch: dict[Flag, Line | int | Literal[True]] = Field(default_factory=dict)  # any other option
 
@@ -29,6 +29,10 @@ class Workers(Resources):
     throttle: PositiveInt | None = None
     gpus: NonNegativeInt = 1
     allow_cpu: bool = False
+
+    @property
+    def needs_gpu(self) -> bool:
+        return self.gpus > 0 and not self.allow_cpu
 
 
 class Site(Schema):

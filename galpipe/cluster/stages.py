@@ -6,14 +6,17 @@ import signal
 import sys
 import threading
 import time
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import submitit
 
+from galpipe.cluster import slurm
 from galpipe.cluster.campaign import Campaign, Outcome
 from galpipe.errors import GalpipeError, explain
+from galpipe.search.progress import Tally
 
 if TYPE_CHECKING:
     from galpipe.search.plan import Plan
@@ -101,15 +104,13 @@ def storage_of(campaign: Campaign, patience: float | None = None) -> "Storage":
 
 
 def archive(campaign: Campaign) -> None:
-    """Copy finished trials to the journal if the server answers. If not, they wait in it for the next launch."""
-    from galpipe.search.progress import Tally
-    from galpipe.search.storage import Unreachable
+    """Copy finished trials to the journal. If that fails, they wait in the server for the next launch."""
 
     storage, keys = storage_of(campaign, patience=0), [tally.name for tally in Tally.read_all(campaign.work).values()]
     try:
         storage.patiently(lambda: storage.archive(keys))
-    except Unreachable as error:
-        logging.getLogger(__name__).info("Nothing was archived. %s", error)
+    except (GalpipeError, OSError) as error:
+        logging.getLogger(__name__).info("Nothing was archived. %s", explain(error))
 
 
 def run_worker(campaign: Campaign, number: int, job: str, index: int) -> None:
@@ -117,10 +118,14 @@ def run_worker(campaign: Campaign, number: int, job: str, index: int) -> None:
     from galpipe.search.queue import Shift
     from galpipe.search.worker import work
 
-    wanted = campaign.site.workers
-    device = choose_device(need_gpu=wanted.gpus > 0 and not wanted.allow_cpu)
+    device = choose_device(campaign.site.workers.needs_gpu)
     logging.getLogger(__name__).info("Training on %s", device)
-    work(plan_of(campaign), storage_of(campaign), Shift(campaign.id, number, campaign.trials), job, index, device)
+    plan = plan_of(campaign)
+    work(plan, storage_of(campaign), Shift(campaign.id, number, campaign.trials), job, index, device)
+    tallies = Tally.read_all(campaign.work)
+    if campaign.on_slurm and all(tallies[study.name].finished >= campaign.trials for study in plan.studies):
+        with suppress(slurm.SlurmError):  # tasks still in the queue would hold up the report, only to exit
+            slurm.call("scancel", "--state=PENDING", job.partition("_")[0])
 
 
 def run_report(campaign: Campaign) -> None:

@@ -1,17 +1,20 @@
 """Launching: choosing the site, checking what can be checked, and starting the campaign once."""
 
 import re
+import runpy
 import secrets
 import time
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Self
 
 from filelock import FileLock, Timeout
 
 from galpipe.cluster import local, postgres, slurm, submit
-from galpipe.cluster.campaign import STAGES, Campaign, Launcher, Outcome
+from galpipe.cluster.campaign import STAGES, Campaign, Launcher, Outcome, job_name
 from galpipe.cluster.site import Site
 from galpipe.cluster.stages import Stage
 from galpipe.errors import GalpipeError, explain
@@ -61,6 +64,8 @@ class Launch:
     def describe(self) -> Iterator[str]:
         campaign, where = self.campaign, "Slurm" if self.campaign.on_slurm else "this machine"
         yield f"Workers: {campaign.workers} on {where}. Storage: {campaign.storage_kind}. Results: {campaign.work}"
+        if campaign.site.workers.needs_gpu and not _torch_has_gpu_support():
+            yield "Warning: the workers will fail, as torch is a CPU build. Install a CUDA build, or set gpus = 0."
         if not self.plan:
             jobs = ", ".join(map(str, campaign.after_ingest))
             yield f"Studies: up to {len(self.job.studies)}, of {campaign.trials} trials, after ingest job {jobs}."
@@ -121,11 +126,10 @@ class Launch:
         return last
 
     def _clear_the_way(self) -> None:
-        """The last campaign's jobs may still be ending, and must not meet this one's."""
-        last = Campaign.last(self.campaign.work)
-        if last and slurm.installed():
-            stages = STAGES[1:] if self.campaign.on_slurm else STAGES
-            while jobs := last.jobs(*stages):
+        """The last campaign's jobs may still be ending, and no job's server may share a folder with a local one."""
+        stages = STAGES[1:] if self.campaign.on_slurm else STAGES
+        with suppress(slurm.SlurmError):  # a local launch needs no Slurm, and another fails at its first job
+            while jobs := slurm.queue(job_name(self.campaign.work, stage) for stage in stages):
                 slurm.cancel(jobs)
                 time.sleep(1)
 
@@ -137,6 +141,13 @@ class Launch:
         except BaseException as error:
             submit.abandon(campaign, Outcome("failed", explain(error)))
             raise
+
+
+def _torch_has_gpu_support() -> bool:
+    """Without importing torch, which takes seconds."""
+    spec = find_spec("torch")
+    version = runpy.run_path(str(Path(spec.origin).with_name("version.py"))) if spec and spec.origin else {}
+    return bool(version.get("cuda") or version.get("hip"))
 
 
 def _pending_ingests() -> tuple[int, ...]:

@@ -2,12 +2,13 @@
 
 from collections import Counter
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
 from galpipe.cluster.campaign import STAGES, Campaign, Outcome, job_name
-from galpipe.cluster.slurm import Queued
+from galpipe.cluster.slurm import Queued, SlurmError
 from galpipe.search.plan import last_job
 from galpipe.search.progress import Tally
 
@@ -17,7 +18,9 @@ LOST = "It was killed, preempted, or out of memory or time."
 def status(work: Path) -> dict[str, Any]:
     if not (campaign := Campaign.last(work)):
         return {"state": "not launched", "cause": f"Nothing has been launched in {work}.", "stages": [], "studies": []}
-    queued, outcome = campaign.jobs(), campaign.outcome()
+    outcome, queued = campaign.outcome(), []
+    with suppress(SlurmError):  # a campaign that has ended needs no Slurm, as when its folder is copied to a laptop
+        queued = campaign.jobs()
     live = outcome.state == "running"
     stages = [{"name": name, "jobs": _jobs(campaign, name, queued, live)} for name in STAGES]
     # A trial that was running when its campaign ended is not running now.

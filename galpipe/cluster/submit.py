@@ -127,14 +127,15 @@ def _executor(campaign: Campaign, stage: str, dependency: str) -> submitit.Slurm
 def _parameters(campaign: Campaign, stage: str, dependency: str) -> dict[str, Any]:
     site = campaign.site
     wanted = {"workers": site.workers, "database": site.database}.get(stage, site.post)
-    gpus = site.workers.gpus if stage == "workers" and not {"gres", "gpus"} & set(wanted.sbatch) else 0
+    overridden = {option.partition("-per-")[0] for option in wanted.sbatch}  # as mem-per-cpu does mem
+    gpus = site.workers.gpus if stage == "workers" and not {"gres", "gpus"} & overridden else 0
     return {
         "job_name": job_name(campaign.work, stage),
         **{name: getattr(wanted, name) or getattr(site, name) for name in ("partition", "account", "qos")},
         "time": wanted.minutes,
         "ntasks_per_node": 1,
         "cpus_per_task": wanted.cpus,
-        "mem": f"{round(1024 * wanted.memory_gb)}M",
+        "mem": f"{round(1024 * wanted.memory_gb)}M" if wanted.memory_gb and "mem" not in overridden else None,
         "gres": f"gpu:{gpus}" if gpus else None,
         "dependency": dependency or None,
         "array_parallelism": site.workers.throttle or campaign.workers,

@@ -23,7 +23,9 @@ def galaxies(work: Path, task: Task, sample: Sample, side: Side | None) -> pd.Da
     """One side of a sample (or all of it), after the task's measurement errors, mass cut and floors."""
     frame = load(work, sample.suite, sample.set, sample.z, simulations=simulations(task, sample, side))
     for name, dex in task.errors.items():
-        frame[name] *= 10 ** (dex * _deviates(frame["simulation"].to_numpy(), f"{sample.label} {name}"))
+        # Rounded from double precision, so that every kind of CPU gets the same values, and the same fingerprint.
+        factors = 10 ** (dex * _deviates(frame["simulation"].to_numpy(), f"{sample.label} {name}"))
+        frame[name] *= factors.astype(np.float32)
     # The cut is the model's own wherever it is scored: that of the samples that it trains on.
     frame.attrs["mass_cut"] = cut = mass_cut(task, training_samples(Manifest.read(work), task))
     if task.errors or cut > sample.mass_cut:
@@ -36,10 +38,10 @@ def galaxies(work: Path, task: Task, sample: Sample, side: Side | None) -> pd.Da
 def _deviates(simulation: np.ndarray, label: str) -> np.ndarray:
     """Standard normal draws, seeded by simulation so that none depends on which others are loaded."""
     draws = [
-        np.random.default_rng([zlib.crc32(label.encode()), number]).standard_normal(count, dtype=np.float32)
+        np.random.default_rng([zlib.crc32(label.encode()), number]).standard_normal(count)
         for number, count in zip(*np.unique(simulation, return_counts=True), strict=True)
     ]
-    return np.concatenate([np.empty(0, np.float32), *draws])
+    return np.concatenate([np.empty(0), *draws])
 
 
 @dataclass(frozen=True)

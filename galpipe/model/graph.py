@@ -15,12 +15,14 @@ Step = Callable[[], None]
 def capture(step: Step) -> Step:
     stream = torch.cuda.Stream()
     stream.wait_stream(torch.cuda.current_stream())
-    with torch.cuda.stream(stream):  # libraries set themselves up on a first call, which capture forbids
-        step()
-    torch.cuda.current_stream().wait_stream(stream)
     graph = torch.cuda.CUDAGraph()
-    with torch.cuda.graph(graph):
-        step()
+    try:
+        with torch.cuda.stream(stream):  # which also puts the usual stream back if the capture fails
+            step()  # libraries set themselves up on a first call, which capture forbids
+            with torch.cuda.graph(graph, stream=stream):
+                step()
+    finally:
+        torch.cuda.current_stream().wait_stream(stream)
     return graph.replay
 
 
@@ -43,7 +45,7 @@ def graphed(step: Step, state: Sequence[Tensor], capture: Callable[[Step], Step]
         expected = changes(step)
         rewind()
         replay = capture(step)
-        if any((a - b).norm() > TOLERANCE * a.norm() for a, b in zip(expected, changes(replay), strict=True)):
+        if not all((a - b).norm() <= TOLERANCE * a.norm() for a, b in zip(expected, changes(replay), strict=True)):
             raise RuntimeError("its replays differ from eager steps")
     except RuntimeError as error:
         logging.getLogger(__name__).warning("Training goes on eagerly, as the CUDA graph failed: %s", error)

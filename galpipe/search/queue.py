@@ -124,7 +124,9 @@ class Queue:
     def _seed(self, number: int) -> None:
         """A sampler for each trial, since workers that shared a seed would draw the same settings."""
         seed = int(fingerprint(self.study.spec.seed, number), 16) % 2**32
-        self.search.sampler = optuna.samplers.TPESampler(n_startup_trials=RANDOM_TRIALS[self.study.spec.recipe], seed=seed)
+        self.search.sampler = optuna.samplers.TPESampler(
+            n_startup_trials=RANDOM_TRIALS[self.study.spec.recipe], seed=seed
+        )
 
     def _check_failures(self, trials: list[FrozenTrial]) -> None:
         ours = [trial for trial in trials if trial.user_attrs["shift"].startswith(f"{self.shift.launch}/")]

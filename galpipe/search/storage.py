@@ -28,6 +28,23 @@ class Unreachable(GalpipeError):
     pass
 
 
+class _JournalFile(JournalFileBackend):
+    """Optuna's, made to survive a writer that is killed or runs out of disk."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.lock: Any = FileLock(path.with_suffix(".lock"))  # Optuna's own would outlive its holder
+        super().__init__(str(path), lock_obj=self.lock)
+
+    def append_logs(self, logs: list[dict[str, Any]]) -> None:
+        with self.lock:
+            with self.path.open("r+b") as file:
+                file.seek(max(0, self.path.stat().st_size - 1))
+                if file.read() not in (b"", b"\n"):  # half a line, which the next would run into
+                    file.truncate(self.path.read_bytes().rfind(b"\n") + 1)
+            super().append_logs(logs)
+
+
 class Journal:
     """One file, for workers on one machine, and for reading studies when no server runs."""
 
@@ -39,9 +56,7 @@ class Journal:
     @cached_property
     def backend(self) -> BaseStorage:
         self.path.parent.mkdir(parents=True, exist_ok=True)
-        # Optuna's own lock would outlive a worker that is killed.
-        lock: Any = FileLock(self.path.with_suffix(".lock"))
-        return JournalStorage(JournalFileBackend(str(self.path), lock_obj=lock))
+        return JournalStorage(_JournalFile(self.path))
 
     def lock(self, name: str) -> AbstractContextManager[Any]:
         return FileLock(self.path.with_name(f"{name}.lock"))
@@ -105,9 +120,9 @@ class Database:
         return study
 
     def archive(self, keys: Iterable[str]) -> None:
-        for key in keys:
-            storage = self.backend
-            with self.lock(f"archive {key}"):
+        storage = self.backend
+        with self.lock("archive"):  # one writer at a time, whatever file locks are worth across nodes
+            for key in keys:
                 _add_missing(_open(self.journal.backend, key), _trials(storage, key))
 
 

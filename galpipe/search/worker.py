@@ -61,8 +61,8 @@ class Worker:
             value = Trainer(examples, settings, spec.recipe, spec.seed).run(self._reporter(trial, waits), checkpoint)
         except (Diverged, optuna.TrialPruned):
             state = TrialState.PRUNED
-        except Unreachable:
-            raise
+        except (Unreachable, torch.AcceleratorError, torch.OutOfMemoryError):
+            raise  # this worker's trouble, which would fail every trial that it went on to claim
         except Exception as error:
             log.exception("A trial of %s failed", self.study.name)
             state, notes = TrialState.FAIL, {"error": explain(error)}

@@ -121,6 +121,14 @@ def test_a_server_started_by_hand_is_the_only_one_and_extends_a_laptops_study(wo
     assert [trial.value for trial in assert_full(work, 4)[:2]] == [trial.value for trial in earlier]
 
 
+def test_workers_that_are_still_queued_do_not_hold_up_the_report(work, tmp_path):
+    launch(work, 2, workers=3, site=write_site(tmp_path, gpus="1\nsbatch = { hold = true, mem-per-cpu = 900 }"))
+    run("scontrol", "release", Campaign.last(work).jobs("workers")[0].id)
+    until_over(work)
+    assert_full(work, 2)
+    assert "Done" in run(shutil.which("galpipe"), "status", "--work", work, env={"PATH": "/nowhere"})
+
+
 def test_a_failed_ingest_stops_the_launch_that_waits_for_it(work, tmp_path):
     submit = ["sbatch", "--parsable", "--hold", ROOT / "slurm/ingest.sh", tmp_path / "no catalogs", "--work", work]
     ingest = run(*submit, cwd=tmp_path).strip()

@@ -123,6 +123,7 @@ def refuse(step):
         (lambda step: lambda: step(), None),
         (lambda step: lambda: None, "differ"),
         (lambda step: lambda: [step(), step()], "differ"),
+        (lambda step: lambda: step.__self__.weights[0].detach().fill_(torch.nan), "differ"),
         (refuse, "not possible"),
     ],
 )
@@ -134,6 +135,19 @@ def test_a_replay_is_used_only_if_it_matches_eager_steps(caplog, capture, warnin
         step = graphed(trainer.step, trainer.state, capture)
     assert all(map(torch.equal, before, trainer.state))
     assert (step == trainer.step) == bool(warning) and (warning in caplog.text if warning else not caplog.text)
+
+
+@needs_gpu
+def test_training_goes_on_after_a_capture_that_fails():
+    def synchronising_step():
+        trainer.step()
+        trainer.steps_taken.item()
+
+    trainer = small(device="cuda", epochs=8)
+    trainer.draw_batches(0)
+    assert graphed(synchronising_step, trainer.state) is synchronising_step
+    synchronising_step()
+    assert trainer.steps_taken.item() == 1 and torch.cuda.current_stream() == torch.cuda.default_stream()
 
 
 @needs_gpu

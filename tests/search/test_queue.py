@@ -59,6 +59,23 @@ def test_a_claim_that_is_repeated_after_an_outage_draws_settings_of_its_own(stud
     assert suggest(claims[2], study.spec) != suggest(claims[3], study.spec)
 
 
+def test_half_a_line_in_the_journal_loses_only_itself(study):
+    first = queue(study)
+    first.search.tell(first.claim("a"), 0.5)
+    with Journal(study.work).path.open("a") as journal:
+        journal.write('{"op_code": 4, "worker')
+    second = queue(study)
+    second.search.tell(second.claim("a"), 0.25)
+    assert [trial.value for trial in queue(study).search.trials] == [0.5, 0.25]
+
+
+def test_a_broken_gpu_ends_its_worker_and_fails_no_trial(study, monkeypatch):
+    fail_with(monkeypatch, torch.AcceleratorError("uncorrectable ECC error"))
+    with pytest.raises(torch.AcceleratorError):
+        worker(study, 3).run()
+    assert [trial.state for trial in queue(study).search.trials] == [TrialState.RUNNING]
+
+
 def fail_with(monkeypatch, error):
     def run(*arguments):
         raise error
