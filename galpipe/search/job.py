@@ -69,4 +69,6 @@ class Job(Schema):
             raise GalpipeError(
                 f"{path}: write the defaults under [defaults], and each study under [[study]]."
             ) from error
+        if not content["study"]:
+            raise GalpipeError(f"{path} has no [[study]]. See the examples in jobs/, which `galpipe init` writes out.")
         return cls.parse(content, path)
