@@ -25,4 +25,4 @@ test: install
 
 benchmark: install
 	$(INSTALL) --editable '.[benchmark]'
-	$(BIN)/python -m benchmarks $(TOPICS)
+	$(CLUSTER) $(BIN)/python -m benchmarks $(TOPICS)

@@ -8,8 +8,8 @@ from pathlib import Path
 
 from benchmarks.harness import Bench
 
-TOPICS = ("ingest", "commands", "predict", "training", "throughput", "calibration", "ranking", "search")
-TOPICS += ("scaling", "database")
+TOPICS = ("ingest", "commands", "throughput", "training", "ranking", "search", "predict", "scaling", "database")
+TOPICS += ("calibration",)
 ON_REQUEST = ("gpu", "outliers", "recipes")
 
 parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)

@@ -39,7 +39,7 @@ def pull(study: Study, trials: int, seconds: float, name: int) -> list[tuple[flo
 
 
 def measure(bench: Bench) -> None:
-    for trials, seconds in ((200, 0), (192, 30)):
+    for trials, seconds in ((200, 0), (128, 30)):
         work, _ = prepare(bench, "database")
         [study] = Plan.make(work, Job.read(work / "job.toml")).studies
         assert study.key  # worked out once, before the workers fork

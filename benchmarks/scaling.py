@@ -6,7 +6,7 @@ import sys
 from benchmarks.harness import GALPIPE, SIZES, Bench, command
 from galpipe.templates import TEMPLATES
 
-JOB = '[[study]]\nname = "sb7"\nsuites = ["Astrid"]\ngiven = ["Omega_b"]\nfigures = [1, 2, 5]\n'
+JOB = '[[study]]\nname = "sb7"\nsuites = ["Astrid"]\ngiven = ["Omega_b"]\nepochs = 0.5\nfigures = [1, 2, 5]\n'
 
 
 def measure(bench: Bench) -> None:
@@ -17,7 +17,7 @@ def measure(bench: Bench) -> None:
         (work / "job.toml").write_text(JOB)
         launch = "-m", "galpipe.launch", "--job", work / "job.toml", "--site", TEMPLATES / "hpc/local.toml"
         stages = {
-            "a launch of one trial: search, final model, evaluation and report": (
+            "a launch of one half-epoch trial, with its final model and report": (
                 sys.executable,
                 *launch,
                 "--trials",
