@@ -9,6 +9,7 @@ install: .venv/installed
 .venv/installed: pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv
 	$(INSTALL) --editable '.[mpich,test]'
+	$(BIN)/python -m compileall -q galpipe
 	touch $@
 
 demo: install

@@ -6,15 +6,16 @@ import time
 from functools import partial
 
 import numpy as np
+import pandas as pd
 
-from benchmarks.harness import Bench
+from benchmarks.harness import Bench, command
 from benchmarks.search import prepare
 from galpipe.cluster.postgres import Server
 from galpipe.search.job import Job
 from galpipe.search.plan import Plan, Study
 from galpipe.search.queue import Queue, Shift
 from galpipe.search.space import suggest
-from galpipe.search.storage import Database
+from galpipe.search.storage import Database, Journal
 
 WORKERS, ROUNDS = 64, 8
 FORK = multiprocessing.get_context("fork")
@@ -38,7 +39,21 @@ def pull(study: Study, trials: int, seconds: float, name: int) -> list[tuple[flo
     return spans
 
 
+def measure_real_workers(bench: Bench) -> None:
+    (site := bench.scratch / "postgresql.toml").write_text('executor = "local"\n[workers]\nallow_cpu = true\n')
+    work, launch = prepare(bench, "database", "epochs = 1", site)
+    command(*launch, "--trials", 40)
+    trials = Journal(work).trials(Plan.of_last_launch(work).studies[0].key)
+    table = pd.DataFrame(
+        trial.user_attrs | {"start": trial.datetime_start, "end": trial.datetime_complete} for trial in trials
+    )
+    workers, seconds = table.groupby("worker"), table["training_seconds"]
+    share = seconds.sum() / (workers["end"].max() - workers["start"].min()).sum().total_seconds()
+    bench.check(f"Real workers with trials of {seconds.mean():.1f} s: share of their time in training", share, low=0.9)
+
+
 def measure(bench: Bench) -> None:
+    measure_real_workers(bench)
     for trials, seconds in ((200, 0), (128, 30)):
         work, _ = prepare(bench, "database")
         [study] = Plan.make(work, Job.read(work / "job.toml")).studies

@@ -6,8 +6,8 @@ from galpipe.model.task import Recipe
 from galpipe.search.plan import Study
 
 # Core-seconds for one galaxy in one epoch of one member, averaged over a search's trials.
-TRIAL_SECONDS: dict[Recipe, float] = {"fast": 4e-6, "paper": 1.7e-4}
-FINAL_SECONDS: dict[Recipe, float] = {"fast": 1.4e-5, "paper": 1.7e-4}
+TRIAL_SECONDS: dict[Recipe, float] = {"fast": 3.3e-6, "paper": 1.4e-4}
+FINAL_SECONDS: dict[Recipe, float] = {"fast": 1.4e-5, "paper": 1.4e-4}
 
 
 def training_galaxies(study: Study) -> int:
