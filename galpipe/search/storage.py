@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import AbstractContextManager, contextmanager
 from functools import cached_property, partial
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 from zlib import crc32
 
 import optuna
@@ -33,8 +33,8 @@ class _JournalFile(JournalFileBackend):
 
     def __init__(self, path: Path) -> None:
         self.path = path
-        self.lock: Any = FileLock(path.with_suffix(".lock"))  # Optuna's own would outlive its holder
-        super().__init__(str(path), lock_obj=self.lock)
+        self.lock = FileLock(path.with_suffix(".lock"))  # Optuna's own would outlive its holder
+        super().__init__(str(path), lock_obj=cast(Any, self.lock))
 
     def append_logs(self, logs: list[dict[str, Any]]) -> None:
         with self.lock:
