@@ -61,6 +61,8 @@ class Combination:
         means, held = fitted._member_means(catalogs, prior), unseen[:, source]
         cues = _cues(catalogs, means.mean(0), prior).expand(len(means), -1, -1, -1)
         calibration = _fit_log_variance(cues[held], (means - truth[source])[held].square())
+        errors = (means - truth[source]) / (0.5 * (cues[0] * calibration).sum(-1)).exp()
+        calibration[:, -len(KNOTS) :] += _ensemble_gain(errors[:, held.all(0)], catalogs.count[held.all(0)])
         # An odd simulation bends a fit towards itself, so each one's distance comes from a fit without it.
         others = shares(whole.count, trained & (numbers % FOLDS != torch.arange(FOLDS)[:, None]))
         distances = Scatter.fit(whole.mean_population, others, departures).distance(
@@ -143,6 +145,12 @@ def _fit_log_variance(cues: Tensor, squared_errors: Tensor) -> Tensor:
         step = torch.linalg.solve(information, cues.mT @ excess - penalty @ coefficients)
         coefficients += step / (cues @ step).abs().amax(1, keepdim=True).clamp(min=1)
     return coefficients[..., 0]
+
+
+def _ensemble_gain(errors: Tensor, count: Tensor) -> Tensor:
+    """At each knot, the log of the members' mean's variance over one member's, where none of them has trained."""
+    together, alone = errors.mean(0).square().T @ _nearness(count), errors.square().mean(0).T @ _nearness(count)
+    return ((together + 1) / (alone + 1)).log()
 
 
 def _quantile(values: Tensor, weights: Tensor, share: float) -> Tensor:
