@@ -1,7 +1,6 @@
 """A sample of the store as one table."""
 
 from collections.abc import Iterable
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
@@ -14,7 +13,6 @@ from galpipe.store.manifest import Manifest
 from galpipe.store.shards import read_shard
 
 MSTAR = list(PROPERTIES).index("Mstar")
-READERS = 1  # reads and verifies the next shard while this one is copied
 
 
 def load(
@@ -44,12 +42,10 @@ def load(
     subhalo = np.empty(sum(counts.values()), np.int64)
     properties = np.empty((len(PROPERTIES), len(subhalo)), np.float32)
     stop, kept = 0, {}
-    folder = sample.folder(Path(work))
-    paths = [
-        folder / shard.name for shard in sample.shards if any(entry.simulation in counts for entry in shard.entries)
-    ]
-    with ThreadPoolExecutor(READERS) as readers:
-        for box in (box for _, boxes in readers.map(read_shard, paths) for box in boxes):
+    for shard in sample.shards:
+        if not any(entry.simulation in counts for entry in shard.entries):
+            continue
+        for box in read_shard(sample.folder(Path(work)) / shard.name)[1]:
             if box.entry.simulation in counts:
                 rows = above_cut(box.properties[MSTAR], mass_cut) if mass_cut > sample.mass_cut else slice(None)
                 count = kept[box.entry.simulation] = len(box.subhalo[rows])
