@@ -6,7 +6,7 @@ import galpipe
 from benchmarks.harness import SPLIT, Bench
 from galpipe.analysis.metrics import scores
 from galpipe.catalog.properties import PROPERTIES
-from galpipe.model.data import galaxies
+from galpipe.dataset.galaxies import galaxies
 from galpipe.store.manifest import Manifest
 
 TASK = {"suite": "Astrid", "set": "SB7", "given": ["Omega_b"], "split": SPLIT}

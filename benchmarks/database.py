@@ -10,10 +10,10 @@ import pandas as pd
 
 from benchmarks.harness import Bench, command
 from benchmarks.search import prepare
-from galpipe.cluster.postgres import Server
-from galpipe.search.job import Job
-from galpipe.search.plan import Plan, Study
-from galpipe.search.queue import Queue, Shift
+from galpipe.campaign.job import JobFile
+from galpipe.campaign.plan import Plan, StudyPlan
+from galpipe.cluster.postgres import Postgres
+from galpipe.search.queue import Queue, Wave
 from galpipe.search.space import suggest
 from galpipe.search.storage import Database, Journal
 
@@ -22,9 +22,9 @@ FORK = multiprocessing.get_context("fork")
 BARRIER = FORK.Barrier(WORKERS)
 
 
-def pull(study: Study, trials: int, seconds: float, name: int) -> list[tuple[float, float]]:
+def pull(study: StudyPlan, trials: int, seconds: float, name: int) -> list[tuple[float, float]]:
     """The start and end of each trial that this worker ran, the wait for it included."""
-    queue, spans = Queue(Database(study.work, external=False, patience=60), study, Shift("b", 1, trials)), []
+    queue, spans = Queue(Database(study.work, external=False, patience=60), study, Wave("b", 1, trials)), []
     BARRIER.wait()
     start = time.time()
     while trial := queue.claim(str(name)):
@@ -56,9 +56,9 @@ def measure(bench: Bench) -> None:
     measure_real_workers(bench)
     for trials, seconds in ((200, 0), (128, 30)):
         work, _ = prepare(bench, "database")
-        [study] = Plan.make(work, Job.read(work / "job.toml")).studies
+        [study] = Plan.make(work, JobFile.read(work / "job.toml")).studies
         assert study.key  # worked out once, before the workers fork
-        with Server(work), FORK.Pool(WORKERS) as pool:
+        with Postgres(work), FORK.Pool(WORKERS) as pool:
             spans = np.concatenate([s for s in pool.map(partial(pull, study, trials, seconds), range(WORKERS), 1) if s])
         assert len(spans) == trials
         if seconds:

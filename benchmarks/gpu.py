@@ -4,11 +4,11 @@ from benchmarks.harness import Bench
 from benchmarks.search import TRIALS, search
 from benchmarks.throughput import compare
 from benchmarks.training import galaxies
-from galpipe.model.device import choose_device
 from galpipe.model.examples import Examples
-from galpipe.model.graph import graphed
-from galpipe.model.settings import DEFAULTS
-from galpipe.model.trainer import Trainer
+from galpipe.nn.cuda import graphed
+from galpipe.nn.device import choose_device
+from galpipe.nn.recipe import DEFAULTS
+from galpipe.nn.trainer import Trainer
 
 
 def measure(bench: Bench) -> None:

@@ -11,7 +11,7 @@ import torch
 import galpipe
 from benchmarks.harness import GALPIPE, SPLIT, Bench, command, timed
 from galpipe.catalog.properties import PROPERTIES
-from galpipe.catalog.tables.output import csv_writer
+from galpipe.tables.output import csv_writer
 
 SMALL, MILLION, TEN_MILLION = 1000, 10**6, 10**7
 API = "import sys, galpipe, pandas; galpipe.Model.load(sys.argv[1]).predict(pandas.read_parquet(sys.argv[2]))"

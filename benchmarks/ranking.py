@@ -9,7 +9,7 @@ import xgboost
 import galpipe
 from benchmarks.harness import GALPIPE, SPLIT, Bench, command, timed
 from galpipe.catalog.properties import PROPERTIES
-from galpipe.store.splits import SIDES, Split
+from galpipe.dataset.splits import SPLITS, Splits
 
 SPEED_UP, SMALLEST_SET, TOLERANCE = 5, 5, 0.03
 
@@ -18,8 +18,8 @@ class Plain:
     """200 trees of depth 8 at rate 0.1, on all training galaxies, for every candidate set."""
 
     def __init__(self, galaxies: pd.DataFrame) -> None:
-        side = galaxies["simulation"].map(Split.parse(SPLIT).side)
-        self.train, self.valid, self.test = (galaxies[side == name] for name in SIDES)
+        side = galaxies["simulation"].map(Splits.parse(SPLIT).of)
+        self.train, self.valid, self.test = (galaxies[side == name] for name in SPLITS)
         self.fitted: dict[frozenset[str], xgboost.Booster] = {}
 
     def rmse(self, properties: frozenset[str], frame: pd.DataFrame) -> float:

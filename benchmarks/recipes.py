@@ -10,10 +10,10 @@ from benchmarks.calibration import other_code
 from benchmarks.harness import Bench
 from benchmarks.training import INPUTS, galaxies
 from galpipe.analysis.metrics import scores
-from galpipe.model.device import choose_device
 from galpipe.model.examples import Examples, columns
-from galpipe.model.settings import DEFAULTS
-from galpipe.model.trainer import Trainer
+from galpipe.nn.device import choose_device
+from galpipe.nn.recipe import DEFAULTS
+from galpipe.nn.trainer import Trainer
 
 SEEDS = 3
 

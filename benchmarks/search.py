@@ -7,8 +7,8 @@ from pathlib import Path
 import galpipe
 from benchmarks.harness import GALPIPE, SPLIT, Bench, Cost, command
 from benchmarks.training import TRAIN, describe, galaxies, model_scores, plain_run
+from galpipe.campaign.plan import Plan
 from galpipe.search.history import history
-from galpipe.search.plan import Plan
 from galpipe.templates import TEMPLATES
 
 TRIALS = 200

@@ -8,11 +8,11 @@ from torch.utils.data import DataLoader, TensorDataset
 from benchmarks import baseline
 from benchmarks.harness import Bench, timed
 from benchmarks.training import TASK, galaxies
-from galpipe.model.device import choose_device, has_bfloat16
 from galpipe.model.examples import Examples
-from galpipe.model.graph import graphed
-from galpipe.model.settings import DEFAULTS
-from galpipe.model.trainer import Trainer
+from galpipe.nn.cuda import graphed
+from galpipe.nn.device import choose_device, has_bfloat16
+from galpipe.nn.recipe import DEFAULTS
+from galpipe.nn.trainer import Trainer
 
 DEPTH = 3
 

@@ -14,12 +14,12 @@ import galpipe
 from benchmarks import baseline
 from benchmarks.harness import GALPIPE, SPLIT, Bench, command, timed
 from galpipe.analysis.metrics import scores
-from galpipe.model.data import TrainingData
-from galpipe.model.device import choose_device
+from galpipe.dataset.galaxies import TrainingData
+from galpipe.dataset.task import Task
 from galpipe.model.examples import Examples, columns
-from galpipe.model.settings import DEFAULTS
-from galpipe.model.task import Task
-from galpipe.model.trainer import Trainer
+from galpipe.nn.device import choose_device
+from galpipe.nn.recipe import DEFAULTS
+from galpipe.nn.trainer import Trainer
 
 TASK = Task(suites=("Astrid",), set="SB7", given=("Omega_b",), split=SPLIT)
 INPUTS = [*TASK.properties, *TASK.given]
@@ -33,7 +33,7 @@ LADDER += [(128, epochs, 1024, 5e-3) for epochs in (1, 2, 3)]
 
 @cache
 def galaxies(work: Path) -> tuple[TrainingData, pd.DataFrame]:
-    return TrainingData.read(work, TASK), galpipe.load(work, "Astrid", simulations=TASK.sides.ranges[2])
+    return TrainingData.read(work, TASK), galpipe.load(work, "Astrid", simulations=TASK.splits.ranges[2])
 
 
 @cache

@@ -31,6 +31,12 @@ def atomic(path: Path, mode: int = 0o666) -> Iterator[Path]:
         scratch.unlink(missing_ok=True)
 
 
+def writable_folder(path: Path) -> Path | None:
+    """The nearest folder that exists at or above `path`, if this user can write in it."""
+    nearest = next(folder for folder in (path.resolve(), *path.resolve().parents) if folder.exists())
+    return nearest if nearest.is_dir() and os.access(nearest, os.W_OK) else None
+
+
 def write_json(path: Path, content: dict[str, Any], version: int, mode: int = 0o666) -> None:
     with atomic(path, mode) as scratch:
         scratch.write_text(json.dumps({"format": version} | content), encoding="utf-8")

@@ -15,16 +15,16 @@ from galpipe.analysis.cuts import ALL, CUTS, kept_by
 from galpipe.analysis.metrics import leading, scores, scores_with_intervals, triple
 from galpipe.analysis.ranking import ranking_key
 from galpipe.analysis.results import DENSITY_FIGURES, DENSITY_PROPERTIES, Evaluation, Results, ScoredTest
+from galpipe.campaign.job import RANKING_FIGURE, StudySpec
+from galpipe.campaign.plan import Plan, StudyPlan, Test
 from galpipe.catalog.layout import name_key, nearest
+from galpipe.dataset.galaxies import TrainingData, galaxies
+from galpipe.dataset.holdings import SHARED_PARAMETERS
 from galpipe.errors import GalpipeError
 from galpipe.files import fingerprint
-from galpipe.model.data import TrainingData, galaxies
 from galpipe.model.model import Model
-from galpipe.model.selection import SHARED_PARAMETERS
 from galpipe.search.history import history
-from galpipe.search.job import RANKING_FIGURE, StudySpec
-from galpipe.search.plan import Plan, Study, Test
-from galpipe.store.manifest import Sample
+from galpipe.store.manifest import Dataset
 
 
 class Unscorable(GalpipeError):
@@ -44,10 +44,10 @@ def evaluate(plan: Plan) -> None:
     Results(plan.work, plan.job.title, left_out, evaluations).write()
 
 
-def _evaluation(work: Path, study: Study) -> Evaluation:
+def _evaluation(work: Path, study: StudyPlan) -> Evaluation:
     spec, trials = study.spec, history(study)
     paths = [path for path in study.model_paths if path.exists()]
-    data = {sample.label: sample.checksum for sample in (*study.samples, *(test.sample for test in study.tests))}
+    data = {dataset.label: dataset.checksum for dataset in (*study.datasets, *(test.dataset for test in study.tests))}
     ranking = ranking_key(work, spec.task) if RANKING_FIGURE in spec.figures else None
     models = [hashlib.sha256(path.read_bytes()).hexdigest() for path in paths]
     made_from = fingerprint(__version__, spec.model_dump(mode="json"), data, models, ranking, trials.to_json())
@@ -62,7 +62,7 @@ def _evaluation(work: Path, study: Study) -> Evaluation:
         try:
             scored, tables = _score(work, study, test, model, reseeded)
         except Unscorable as cause:
-            skipped.append(f"{study.name} is not scored on {test.sample.label}: {cause}.")
+            skipped.append(f"{study.name} is not scored on {test.dataset.label}: {cause}.")
             continue
         tests.append(scored)
         if scored.unscored:
@@ -75,11 +75,11 @@ def _evaluation(work: Path, study: Study) -> Evaluation:
         folder,
         made_from,
         spec=spec,
-        train="+".join(sample.suite for sample in study.samples),
-        z=study.samples[0].z,
+        train="+".join(dataset.suite for dataset in study.datasets),
+        z=study.datasets[0].z,
         mass_cut=model.card.mass_cut,
         parameter=leading(spec.parameters),
-        synthetic=model.card.synthetic or any(test.sample.synthetic for test in study.tests),
+        synthetic=model.card.synthetic or any(test.dataset.synthetic for test in study.tests),
         holds=model.describe(),
         settings=asdict(model.card.settings),
         provenance=dict(model.card.provenance),
@@ -94,12 +94,12 @@ def _evaluation(work: Path, study: Study) -> Evaluation:
 
 
 def _score(
-    work: Path, study: Study, test: Test, model: Model, reseeded: list[Model]
+    work: Path, study: StudyPlan, test: Test, model: Model, reseeded: list[Model]
 ) -> tuple[ScoredTest, dict[str, pd.DataFrame]]:
-    sample, lead = test.sample, leading(study.spec.parameters)
-    parameters = _comparable(study, sample)
-    offered = galaxies(work, study.spec.task, sample, None if test.simulations == "all" else "test")
-    offered = offered[~offered["simulation"].isin(model.card.trained_on.get(f"{sample.suite}/{sample.set}", ()))]
+    dataset, lead = test.dataset, leading(study.spec.parameters)
+    parameters = _comparable(study, dataset)
+    offered = galaxies(work, study.spec.task, dataset, None if test.simulations == "all" else "test")
+    offered = offered[~offered["simulation"].isin(model.card.trained_on.get(f"{dataset.suite}/{dataset.set}", ()))]
     if offered.empty:
         raise Unscorable("it has no galaxies in test simulations that the model has not trained on")
     try:
@@ -115,22 +115,22 @@ def _score(
         + [column for name in parameters for column in triple(name)]
         + ["outlier_score", "outlier"]
     ]
-    same_z = nearest([sample.z], study.spec.z) is not None
+    same_z = nearest([dataset.z], study.spec.z) is not None
     tables = {"predictions": predictions, "metrics": pd.DataFrame(_metrics(predictions, parameters, lead))}
     if same_z:
         tables["combined"] = combination_scores(model, frame, predictions, lead)
     if reseeded:
         tables["seeds"] = pd.DataFrame(_seed_scores([model, *reseeded], frame, parameters))
     scored = ScoredTest(
-        sample.label,
-        sample.suite,
-        sample.set,
-        sample.z,
+        dataset.label,
+        dataset.suite,
+        dataset.set,
+        dataset.z,
         parameters,
-        own=sample in study.samples,
+        own=dataset in study.datasets,
         same_z=same_z,
         whole=test.simulations == "all",
-        density_figure=_density_figure(study.spec, sample) if same_z else None,
+        density_figure=_density_figure(study.spec, dataset) if same_z else None,
         simulations=frame["simulation"].nunique(),
         galaxies=len(frame),
         unscored=len(offered) - len(frame),
@@ -138,10 +138,10 @@ def _score(
     return scored, tables
 
 
-def _comparable(study: Study, sample: Sample) -> list[str]:
+def _comparable(study: StudyPlan, dataset: Dataset) -> list[str]:
     """The model's parameters that mean the same in `sample`."""
-    shared = list(sample.parameters)
-    if sample.suite not in {own.suite for own in study.samples}:
+    shared = list(dataset.parameters)
+    if dataset.suite not in {own.suite for own in study.datasets}:
         shared = [name for name in shared if name in SHARED_PARAMETERS]
     for name in (leading(study.spec.parameters), *study.spec.given):
         if name not in shared:
@@ -164,7 +164,7 @@ def _seed_scores(models: list[Model], frame: pd.DataFrame, parameters: list[str]
             yield {"parameter": name, "model": number} | scores(*(predictions[column] for column in triple(name)))
 
 
-def _density_figure(spec: StudySpec, sample: Sample) -> int | None:
+def _density_figure(spec: StudySpec, dataset: Dataset) -> int | None:
     """Figures 8 to 11 follow the tests as the job lists them, so that a missing suite renumbers nothing."""
 
     def key(suite: str | None, set_: str | None) -> tuple[str, str]:
@@ -173,7 +173,7 @@ def _density_figure(spec: StudySpec, sample: Sample) -> int | None:
     listed = [key(test.suite, test.set) for test in spec.tests if test.z in (None, spec.z)]
     order = dict.fromkeys([own for suite in spec.suites if (own := key(suite, None)) not in listed] + listed)
     figures = dict(zip(order, DENSITY_FIGURES, strict=False))
-    return figures.get(key(sample.suite, sample.set)) or figures.get(key(sample.suite, None))
+    return figures.get(key(dataset.suite, dataset.set)) or figures.get(key(dataset.suite, None))
 
 
 def _training_galaxies(work: Path, spec: StudySpec) -> pd.DataFrame:

@@ -10,14 +10,14 @@ import pandas as pd
 from galpipe.analysis import elimination
 from galpipe.analysis.metrics import leading, resampled_sums, with_intervals
 from galpipe.analysis.results import FORMAT, ranking_path, read_table, write_table
+from galpipe.campaign.job import RANKING_FIGURE
+from galpipe.campaign.plan import Plan
+from galpipe.dataset.galaxies import TrainingData, galaxies
+from galpipe.dataset.holdings import training_datasets
+from galpipe.dataset.task import Task
 from galpipe.errors import GalpipeError
 from galpipe.files import fingerprint, read_json, write_json
-from galpipe.model.data import TrainingData, galaxies
-from galpipe.model.selection import training_samples
-from galpipe.model.task import Task
-from galpipe.search.job import RANKING_FIGURE
-from galpipe.search.plan import Plan
-from galpipe.store.manifest import Manifest, Sample
+from galpipe.store.manifest import Dataset, Manifest
 
 
 def ranked_tasks(plan: Plan) -> list[Task]:
@@ -32,7 +32,7 @@ def rank_studies(plan: Plan) -> None:
 def ranking_key(work: Path, task: Task) -> str:
     """Names all that a ranking depends on, so that jobs which differ only in their networks share it."""
     asked = task.model_dump(mode="json", exclude={"suites", "set", "z", "parameters", "recipe", "epochs", "seed"})
-    data = [(sample.label, sample.checksum) for sample in training_samples(Manifest.read(work), task)]
+    data = [(dataset.label, dataset.checksum) for dataset in training_datasets(Manifest.read(work), task)]
     return fingerprint(FORMAT, elimination.METHOD, asked, leading(task.parameters), data)
 
 
@@ -42,7 +42,7 @@ def rank(work: Path, task: Task, say: Callable[[str], object] = lambda progress:
     if path.exists():
         return read_table(path)
     parameter, data = leading(task.parameters), TrainingData.read(work, task)
-    test, box = _test_galaxies(work, task, data.samples)
+    test, box = _test_galaxies(work, task, data.datasets)
     search = elimination.Elimination(data.train, data.valid, parameter, task.given)
 
     checkpoint = path.with_suffix(".json")
@@ -57,19 +57,21 @@ def rank(work: Path, task: Task, say: Callable[[str], object] = lambda progress:
     table = _tabulate(steps, np.bincount(box)).assign(
         parameter=parameter,
         given=" ".join(task.given),
-        train=", ".join(sample.label for sample in data.samples),
-        synthetic=any(sample.synthetic for sample in data.samples),
+        train=", ".join(dataset.label for dataset in data.datasets),
+        synthetic=any(dataset.synthetic for dataset in data.datasets),
     )
     write_table(path, table)
     checkpoint.unlink(missing_ok=True)
     return table
 
 
-def _test_galaxies(work: Path, task: Task, samples: tuple[Sample, ...]) -> tuple[pd.DataFrame, np.ndarray]:
+def _test_galaxies(work: Path, task: Task, datasets: tuple[Dataset, ...]) -> tuple[pd.DataFrame, np.ndarray]:
     """The galaxies, and a number for each one's box: two suites both have a simulation 7."""
-    test = pd.concat([galaxies(work, task, sample, "test").assign(sample=sample.label) for sample in samples])
+    test = pd.concat([galaxies(work, task, dataset, "test").assign(sample=dataset.label) for dataset in datasets])
     if test.empty:
-        raise GalpipeError(f"{samples[0].label} has no galaxies in test simulations. Ingest more, or change the split.")
+        raise GalpipeError(
+            f"{datasets[0].label} has no galaxies in test simulations. Ingest more, or change the split."
+        )
     return test, test.groupby(["sample", "simulation"]).ngroup().to_numpy()
 
 

@@ -7,10 +7,11 @@ from typing import Any, Self
 import pandas as pd
 from pyarrow import ArrowException
 
+from galpipe import paths
 from galpipe.analysis.cuts import ALL
+from galpipe.campaign.job import StudySpec
 from galpipe.errors import GalpipeError
 from galpipe.files import atomic, check_format, read_json, write_json
-from galpipe.search.job import StudySpec
 
 FORMAT = 1
 DENSITY_FIGURES = (8, 9, 10, 11)
@@ -34,19 +35,19 @@ def read_table(path: Path) -> pd.DataFrame:
 
 
 def ranking_path(work: Path, key: str) -> Path:
-    return work / "results" / "rankings" / f"{key}.parquet"
+    return paths.rankings(work) / f"{key}.parquet"
 
 
 @dataclass(frozen=True)
 class ScoredTest:
-    """A sample that a model was scored on."""
+    """A dataset that a model was scored on."""
 
     label: str  # the `sample` column of the study's tables
     suite: str
     set: str
     z: float
     parameters: list[str]
-    own: bool  # the model trained on other simulations of this very sample
+    own: bool  # the model trained on other simulations of this very dataset
     same_z: bool
     whole: bool  # all of its simulations, not just the test ones
     density_figure: int | None
@@ -70,7 +71,7 @@ class Evaluation:
     holds: str
     settings: dict[str, Any]
     provenance: dict[str, Any]
-    data: dict[str, str]  # each sample's checksum
+    data: dict[str, str]  # each dataset's checksum
     tests: list[ScoredTest]
     skipped: list[str]  # a sentence for each test that could not be scored in full
     ranking: str | None
@@ -83,7 +84,7 @@ class Evaluation:
 
     @staticmethod
     def folder_of(work: Path, name: str) -> Path:
-        return work / "results" / "studies" / name
+        return paths.study_results(work, name)
 
     @classmethod
     def read(cls, folder: Path) -> Self:
@@ -129,7 +130,7 @@ class Results:
 
     @classmethod
     def read(cls, work: Path) -> Self:
-        path = work / "results" / "campaign.json"
+        path = paths.results_record(work)
         if not path.exists():
             raise GalpipeError(f"{work} holds no results yet. Run `python -m galpipe.launch` first.")
         record = read_json(path, FORMAT)
@@ -138,7 +139,7 @@ class Results:
 
     def write(self) -> None:
         record = {"title": self.title, "left_out": self.left_out, "studies": [study.name for study in self.studies]}
-        write_json(self.work / "results" / "campaign.json", record, FORMAT)
+        write_json(paths.results_record(self.work), record, FORMAT)
 
     def ranking(self, study: Evaluation) -> pd.DataFrame | None:
         """None where the study asks for none, or its ranking has not finished."""

@@ -1,1 +1,1 @@
-"""Galaxies as they come: SUBFIND catalogs, CAMELS trees, parameter tables and users' tables."""
+"""Galaxies as simulators publish them: SUBFIND catalogs, CAMELS trees and parameter tables."""

@@ -12,7 +12,7 @@ from pathlib import Path
 from galpipe.catalog import layout
 from galpipe.catalog.parameters import MAX_BYTES, ParameterTable, read_table
 from galpipe.catalog.remote.partial import PartialFile
-from galpipe.catalog.remote.server import Refused, Server, Unavailable
+from galpipe.catalog.remote.server import Mirror, Refused, Unavailable
 from galpipe.catalog.remote.slim import fetch_slim
 from galpipe.catalog.subfind import read_header
 from galpipe.errors import GalpipeError
@@ -25,7 +25,7 @@ _PRIVATE = "is private. Ask the CAMELS team for access, then give --url https://
 
 @dataclass
 class Download:
-    server: Server
+    server: Mirror
     raw: Path
     suite: str
     set: str
@@ -36,7 +36,7 @@ class Download:
 
     @classmethod
     def plan(
-        cls, server: Server, raw: Path, suite: str, set: str, redshifts: Sequence[float], sims: Sequence[range] | None
+        cls, server: Mirror, raw: Path, suite: str, set: str, redshifts: Sequence[float], sims: Sequence[range] | None
     ) -> "Download":
         """Fetch the parameter table, which lists the simulations."""
         suite, set = layout.canonical_suite(suite), set.upper()
@@ -114,7 +114,7 @@ def _is_whole(path: Path) -> bool:
     return True
 
 
-def _table(server: Server, raw: Path, suite: str, set: str) -> ParameterTable:
+def _table(server: Mirror, raw: Path, suite: str, set: str) -> ParameterTable:
     path = layout.table_path(suite, set)
     if not (raw / path).exists():
         with tempfile.TemporaryDirectory() as staging:  # so that a login page never becomes the table
@@ -125,7 +125,7 @@ def _table(server: Server, raw: Path, suite: str, set: str) -> ParameterTable:
     return read_table(raw / path, set)
 
 
-def _stage_table(server: Server, folder: Path, suite: str, set: str) -> None:
+def _stage_table(server: Mirror, folder: Path, suite: str, set: str) -> None:
     path = layout.table_path(suite, set)
     try:
         _copy(server, path, folder)
@@ -146,7 +146,7 @@ def _stage_table(server: Server, folder: Path, suite: str, set: str) -> None:
         raise GalpipeError(f"{server.url}/{path} is not a parameter table. Check --url. ({cause})") from error
 
 
-def _copy(server: Server, path: Path, folder: Path) -> None:
+def _copy(server: Mirror, path: Path, folder: Path) -> None:
     with PartialFile() as file:
         server.fill(path.as_posix(), file, [(0, MAX_BYTES + 1)])
         (folder / path.name).write_bytes(file.read(MAX_BYTES + 1))

@@ -1,4 +1,4 @@
-"""The paper's 14 galaxy properties: where SUBFIND keeps each, and its unit."""
+"""Galaxy properties: what each is called, its unit, and where SUBFIND keeps it."""
 
 from typing import NamedTuple
 
@@ -7,10 +7,12 @@ MASS_UNIT = 1e10
 
 
 class Property(NamedTuple):
-    field: str  # in the catalog's Subhalo group; a vector stands for its norm
-    unit: str
-    symbol: str  # in LaTeX
+    name: str
+    field: str = ""  # in the catalog's Subhalo group; a vector stands for its norm. Empty for a table's own column
+    unit: str = ""
+    symbol: str = ""  # in LaTeX
     particle_type: int | None = None
+    logarithmic: bool = True  # never negative, and models take its logarithm; otherwise they take it as it is
 
     @property
     def scale(self) -> float:
@@ -18,19 +20,20 @@ class Property(NamedTuple):
         return MASS_UNIT if self.unit == "Msun/h" else 1.0
 
 
-PROPERTIES = {
-    "Mg": Property("SubhaloMassType", "Msun/h", r"M_\mathrm{g}", particle_type=0),
-    "MBH": Property("SubhaloBHMass", "Msun/h", r"M_\mathrm{BH}"),
-    "Mstar": Property("SubhaloMassType", "Msun/h", r"M_*", particle_type=4),
-    "Mt": Property("SubhaloMass", "Msun/h", r"M_\mathrm{t}"),
-    "Vmax": Property("SubhaloVmax", "km/s", r"V_\mathrm{max}"),
-    "sigma_v": Property("SubhaloVelDisp", "km/s", r"\sigma_v"),
-    "Zg": Property("SubhaloGasMetallicity", "mass fraction", r"Z_\mathrm{g}"),
-    "Zstar": Property("SubhaloStarMetallicity", "mass fraction", r"Z_*"),
-    "SFR": Property("SubhaloSFR", "Msun/yr", r"\mathrm{SFR}"),
-    "J": Property("SubhaloSpin", "kpc/h km/s", r"J"),
-    "V": Property("SubhaloVel", "km/s", r"V"),
-    "Rstar": Property("SubhaloHalfmassRadType", "kpc/h", r"R_*", particle_type=4),
-    "Rt": Property("SubhaloHalfmassRad", "kpc/h", r"R_\mathrm{t}"),
-    "Rmax": Property("SubhaloVmaxRad", "kpc/h", r"R_\mathrm{max}"),
-}
+_PAPER = [
+    Property("Mg", "SubhaloMassType", "Msun/h", r"M_\mathrm{g}", particle_type=0),
+    Property("MBH", "SubhaloBHMass", "Msun/h", r"M_\mathrm{BH}"),
+    Property("Mstar", "SubhaloMassType", "Msun/h", r"M_*", particle_type=4),
+    Property("Mt", "SubhaloMass", "Msun/h", r"M_\mathrm{t}"),
+    Property("Vmax", "SubhaloVmax", "km/s", r"V_\mathrm{max}"),
+    Property("sigma_v", "SubhaloVelDisp", "km/s", r"\sigma_v"),
+    Property("Zg", "SubhaloGasMetallicity", "mass fraction", r"Z_\mathrm{g}"),
+    Property("Zstar", "SubhaloStarMetallicity", "mass fraction", r"Z_*"),
+    Property("SFR", "SubhaloSFR", "Msun/yr", r"\mathrm{SFR}"),
+    Property("J", "SubhaloSpin", "kpc/h km/s", r"J"),
+    Property("V", "SubhaloVel", "km/s", r"V"),
+    Property("Rstar", "SubhaloHalfmassRadType", "kpc/h", r"R_*", particle_type=4),
+    Property("Rt", "SubhaloHalfmassRad", "kpc/h", r"R_\mathrm{t}"),
+    Property("Rmax", "SubhaloVmaxRad", "kpc/h", r"R_\mathrm{max}"),
+]
+PROPERTIES = {definition.name: definition for definition in _PAPER}  # the paper's 14

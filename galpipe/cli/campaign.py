@@ -6,6 +6,7 @@ from typing import Annotated
 
 from typer import Option
 
+from galpipe import paths
 from galpipe.cli.common import WORK, SiteFile, Work
 from galpipe.errors import GalpipeError
 
@@ -47,8 +48,8 @@ def demo(work: Annotated[Path, Option(help="A folder for the mock catalogs and r
     from galpipe.cli.data import mock, start_ingest
     from galpipe.templates import TEMPLATES
 
-    mock(work / "mock")
-    start_ingest(work / "mock", work)
+    mock(paths.mock_catalogs(work))
+    start_ingest(paths.mock_catalogs(work), work)
     launch(trials=4, work=work, job=TEMPLATES / "jobs/demo.toml", site=TEMPLATES / "hpc/local.toml")
 
 

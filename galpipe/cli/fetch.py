@@ -29,13 +29,13 @@ def fetch(
 
     from galpipe.catalog.fetch import Download
     from galpipe.catalog.layout import list_redshifts
-    from galpipe.catalog.remote.server import Server
+    from galpipe.catalog.remote.server import Mirror
 
     if (more_z and not z) or (z and str(raw).replace(".", "", 1).isdigit() and not raw.exists()):
         raise GalpipeError("Name the folder first and the redshifts after --z: galpipe fetch data --suite S --z 0 1 2.")
     ranges = parse_ranges(sims) if sims is not None else None
     console = Console(markup=False, highlight=False, emoji=False, soft_wrap=True)
-    with closing(Server(url, console.print)) as server:
+    with closing(Mirror(url, console.print)) as server:
         download = Download.plan(server, raw, suite, set, [*(z or [0]), *(more_z or [])], ranges)
         wanted = len(download.pending)
         console.print(

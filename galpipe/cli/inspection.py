@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from pathlib import Path
 
+from galpipe import paths
 from galpipe.catalog.layout import list_redshifts
 from galpipe.catalog.parameters import read_table
 from galpipe.catalog.properties import MASS_CUT
@@ -10,7 +11,7 @@ from galpipe.catalog.snapshots import Snapshots
 from galpipe.catalog.subfind import read_catalog, read_header
 from galpipe.catalog.tree import Holding, find_holdings, is_dark
 from galpipe.errors import GalpipeError, explain
-from galpipe.store.manifest import Manifest, manifest_path, store_folder
+from galpipe.store.manifest import Manifest
 from galpipe.store.shards import read_shard
 
 PAPER_JOB = Path("jobs/paper.toml")
@@ -19,8 +20,8 @@ PAPER_JOB = Path("jobs/paper.toml")
 def describe(path: Path, job: Path | None) -> Iterator[str]:
     if not path.exists():
         raise GalpipeError(f"{path} does not exist. Name a raw tree, a work folder, a catalog or a model.")
-    work = path.parent if path == store_folder(path.parent) else path
-    if manifest_path(work).exists():
+    work = path.parent if path == paths.store(path.parent) else path
+    if paths.manifest(work).exists():
         yield from _store(work, job or PAPER_JOB)
     elif path.suffix == ".hdf5":
         yield _catalog(path)
@@ -67,12 +68,12 @@ def _holding(holding: Holding) -> Iterator[str]:
 
 def _store(work: Path, job: Path) -> Iterator[str]:
     faults = []
-    for sample in Manifest.read(work).samples:
-        yield sample.describe()
-        yield f"  parameters: {_parameters(sample.ranges)}"
-        for shard in sample.shards:
+    for dataset in Manifest.read(work).datasets:
+        yield dataset.describe()
+        yield f"  parameters: {_parameters(dataset.ranges)}"
+        for shard in dataset.shards:
             try:
-                read_shard(sample.folder(work) / shard.name)
+                read_shard(dataset.folder(work) / shard.name)
             except GalpipeError as error:
                 faults.append(str(error))
     if faults:
@@ -81,11 +82,11 @@ def _store(work: Path, job: Path) -> Iterator[str]:
 
 
 def _campaign(work: Path, job: Path) -> Iterator[str]:
-    from galpipe.search.job import Job
-    from galpipe.search.plan import Plan
+    from galpipe.campaign.job import JobFile
+    from galpipe.campaign.plan import Plan
     from galpipe.templates import locate
 
-    plan = Plan.make(work, Job.read(locate(job)))
+    plan = Plan.make(work, JobFile.read(locate(job)))
     yield f"{job}: {len(plan.studies)} of its {len(plan.job.studies)} studies can run"
     yield from (f"  {sentence}" for sentence in plan.left_out)
 

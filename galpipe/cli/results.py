@@ -12,8 +12,8 @@ from galpipe.errors import GalpipeError
 def report(work: Work = WORK) -> None:
     """Score the last launch's models and redraw its report, without training."""
     from galpipe.analysis.evaluate import evaluate
+    from galpipe.campaign.plan import Plan
     from galpipe.report.build import build_report
-    from galpipe.search.plan import Plan
 
     evaluate(Plan.of_last_launch(work))
     print(build_report(work, redraw=True))
@@ -35,9 +35,9 @@ def rank(
     from rich.console import Console
 
     from galpipe.analysis import ranking
-    from galpipe.model.task import Task
+    from galpipe.campaign.plan import Plan
+    from galpipe.dataset.task import Task
     from galpipe.report.text import ranking_lines, write_csv
-    from galpipe.search.plan import Plan
 
     names = {"suites": suite, "given": given, "parameters": parameter, "properties": properties}
     options = {key: [name.strip() for name in text.split(",")] for key, text in names.items() if text is not None}

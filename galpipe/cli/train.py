@@ -1,6 +1,5 @@
 """`galpipe train`."""
 
-import os
 from pathlib import Path
 from typing import Annotated
 
@@ -8,6 +7,7 @@ from typer import Option
 
 from galpipe.cli.common import WORK, Work
 from galpipe.errors import GalpipeError
+from galpipe.files import writable_folder
 
 Names = list[str] | None
 
@@ -33,11 +33,11 @@ def train(
     """Train one model with default settings, and score it on the test simulations."""
     if out.is_dir():
         raise GalpipeError(f"{out} is a folder. Give --out the name of the model file.")
-    if not os.access(next(folder for folder in out.resolve().parents if folder.exists()), os.W_OK):
+    if not writable_folder(out.parent):
         raise GalpipeError(f"{out} cannot be written. Give --out a path in a folder of your own.")
     from galpipe.analysis.metrics import scores
+    from galpipe.dataset.galaxies import galaxies
     from galpipe.model import training
-    from galpipe.model.data import galaxies
     from galpipe.store.manifest import Manifest
 
     lists = {"parameters": parameters, "given": given, "properties": properties}
@@ -54,10 +54,10 @@ def train(
     model.save(out)
     print(f"{model.describe()}\nWrote {out}.")
     for name in model.card.task.suites:
-        sample = Manifest.read(work).find(name, set_, z)
-        test = model.predict(galaxies(work, model.card.task, sample, "test"), force=True)
+        dataset = Manifest.read(work).find(name, set_, z)
+        test = model.predict(galaxies(work, model.card.task, dataset, "test"), force=True)
         test = test[test["reason"] == ""]
-        print(f"{sample.label}: {len(test):,} galaxies in {test['simulation'].nunique()} test simulations")
+        print(f"{dataset.label}: {len(test):,} galaxies in {test['simulation'].nunique()} test simulations")
         for parameter in model.card.parameters if len(test) else ():
             found = scores(*(test[f"{parameter}{suffix}"].to_numpy() for suffix in ("", "_mean", "_std")))
             print(f"  {parameter}: " + ", ".join(f"{metric} {value:.4g}" for metric, value in found.items()))

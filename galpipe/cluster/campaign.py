@@ -9,6 +9,7 @@ from typing import Literal, NamedTuple, Self
 import psutil
 from pydantic import BaseModel
 
+from galpipe import paths
 from galpipe.cluster import slurm
 from galpipe.cluster.site import Site
 from galpipe.files import fingerprint, read_json, write_json
@@ -64,11 +65,11 @@ class Campaign(BaseModel, frozen=True):
 
     @classmethod
     def last(cls, work: Path) -> Self | None:
-        path = work / "launch.json"
+        path = paths.launch_record(work)
         return cls(work=work.resolve(), **read_json(path, FORMAT)) if path.exists() else None
 
     def save(self) -> None:
-        write_json(self.work / "launch.json", self.model_dump(mode="json", exclude={"work"}), FORMAT)
+        write_json(paths.launch_record(self.work), self.model_dump(mode="json", exclude={"work"}), FORMAT)
 
     @property
     def on_slurm(self) -> bool:
@@ -84,7 +85,7 @@ class Campaign(BaseModel, frozen=True):
 
     @property
     def logs(self) -> Path:
-        return self.work / "logs" / self.id
+        return paths.logs(self.work) / self.id
 
     def jobs(self, *stages: str) -> list[slurm.Queued]:
         return slurm.queue(job_name(self.work, stage) for stage in stages or STAGES) if self.on_slurm else []

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from galpipe.cluster import slurm
 from galpipe.cluster.campaign import Campaign, job_name
-from galpipe.cluster.postgres import Server
+from galpipe.cluster.postgres import Postgres
 from galpipe.cluster.stages import archive
 from galpipe.errors import GalpipeError
 
@@ -24,7 +24,7 @@ def serve_in_job(work: Path, ended: Campaign | None = None) -> None:
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(1))
     if not _my_turn(work) or _over(Campaign.last(work), ended):
         return
-    with Server(work, slurm.node_address()) as server:
+    with Postgres(work, slurm.node_address()) as server:
         log.info("Serving on %s", server.address)
         looked = time.monotonic()
         while not _over(campaign := Campaign.last(work), ended):

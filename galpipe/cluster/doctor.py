@@ -13,6 +13,7 @@ from galpipe.cluster.ingest import launch_mode, mpi_library
 from galpipe.cluster.site import Site
 from galpipe.cluster.stages import Stage
 from galpipe.errors import GalpipeError, explain
+from galpipe.files import writable_folder
 from galpipe.search import server
 from galpipe.store.manifest import Manifest, NotIngested
 from galpipe.store.start import find_mpiexec
@@ -64,7 +65,7 @@ def _slurm(work: Path, site: Site) -> str:
 def _gpu(site: Site) -> str:
     import torch
 
-    from galpipe.model.device import choose_device, has_bfloat16
+    from galpipe.nn.device import choose_device, has_bfloat16
 
     needed = site.workers.needs_gpu
     if needed and site.executor == "slurm" and torch.version.cuda and "SLURM_JOB_GPUS" not in os.environ:
@@ -84,16 +85,16 @@ def _database(work: Path, site: Site) -> str:
 
 
 def _work(work: Path) -> str:
-    existing = next(folder for folder in (work.resolve(), *work.resolve().parents) if folder.exists())
-    free = shutil.disk_usage(existing).free / 1e9
-    if not existing.is_dir() or not os.access(existing, os.W_OK) or free < LEAST_FREE_GB:
+    folder = writable_folder(work)
+    free = shutil.disk_usage(folder).free / 1e9 if folder else 0
+    if free < LEAST_FREE_GB:
         raise GalpipeError(f"{work} needs a writable folder with {LEAST_FREE_GB} GB free. Set --work or $GALPIPE_WORK.")
     return f"{work} is writable, with {free:,.0f} GB free"
 
 
 def _galaxies(raw: Path, work: Path) -> str:
     try:
-        return "ingested: " + ", ".join(sample.label for sample in Manifest.read(work).samples)
+        return "ingested: " + ", ".join(dataset.label for dataset in Manifest.read(work).datasets)
     except NotIngested:
         if not raw.is_dir():
             raise GalpipeError(

@@ -6,6 +6,7 @@ import sys
 from collections.abc import Sequence
 from pathlib import Path
 
+from galpipe import paths
 from galpipe.cluster import slurm
 from galpipe.cluster.campaign import Outcome
 from galpipe.errors import GalpipeError
@@ -60,4 +61,4 @@ def check_ingest(work: Path, jobs: Sequence[int]) -> None:
 
 
 def _record(work: Path, job: int) -> Path:
-    return work / "logs" / "ingest" / f"{job}.json"
+    return paths.logs(work) / "ingest" / f"{job}.json"

@@ -30,9 +30,9 @@ def run_campaign(campaign: Campaign, ranks: bool, tick: Callable[[], None]) -> N
     with ExitStack() as stack:
         try:
             if campaign.runs_database:
-                from galpipe.cluster.postgres import Server
+                from galpipe.cluster.postgres import Postgres
 
-                stack.enter_context(Server(campaign.work))
+                stack.enter_context(Postgres(campaign.work))
             stack.callback(archive, campaign)
             jobs: list[submitit.Job[None]] = []
             stack.callback(_kill, jobs)

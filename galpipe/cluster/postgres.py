@@ -13,6 +13,7 @@ import time
 from pathlib import Path
 from typing import Any, Self
 
+from galpipe import paths
 from galpipe.errors import GalpipeError
 from galpipe.files import atomic, write_json
 from galpipe.search import server
@@ -34,13 +35,13 @@ def find_programs() -> Path:
     )
 
 
-class Server:
+class Postgres:
     """Runs as a child of this process, on a free port. The caller sees to it that no other has the folder."""
 
     def __init__(self, work: Path, address: str | None = None) -> None:
         """`address` is where other nodes reach this one. Without it, only this machine can connect."""
         self.work, self.address, self.programs = work, address, find_programs()
-        self.folder = work / "database"
+        self.folder = paths.database(work)
         self.log = self.folder / "server.log"
         self.user = pwd.getpwnam(UNPRIVILEGED) if os.geteuid() == 0 else None
 
@@ -66,14 +67,14 @@ class Server:
                 self.check()
                 time.sleep(0.1)
             address = {"host": self.address or "127.0.0.1", "port": port}
-            write_json(server.address_path(self.work), address, server.FORMAT)
+            write_json(paths.database_address(self.work), address, server.FORMAT)
         except BaseException:
             self._stop()
             raise
         return self
 
     def __exit__(self, *error: object) -> None:
-        server.address_path(self.work).unlink(missing_ok=True)
+        paths.database_address(self.work).unlink(missing_ok=True)
         self._stop()
 
     def check(self) -> None:
@@ -81,7 +82,7 @@ class Server:
             raise self._failure("PostgreSQL ended")
 
     def _create(self, data: Path) -> None:
-        with atomic(server.password_path(self.work), 0o600) as scratch:
+        with atomic(paths.database_password(self.work), 0o600) as scratch:
             scratch.write_text(password := secrets.token_urlsafe(24))
         scratch = data.with_suffix(".part")
         shutil.rmtree(scratch, ignore_errors=True)

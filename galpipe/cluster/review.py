@@ -2,13 +2,13 @@
 
 from functools import partial
 
+from galpipe.campaign.built import is_built
+from galpipe.campaign.plan import StudyPlan
 from galpipe.cluster.campaign import FORMAT, Campaign
 from galpipe.cluster.stages import plan_of, storage_of
 from galpipe.errors import GalpipeError
 from galpipe.files import read_json, write_json
-from galpipe.search.built import is_built
-from galpipe.search.plan import Study
-from galpipe.search.queue import Queue, Shift
+from galpipe.search.queue import Queue, Wave
 from galpipe.search.storage import Storage
 
 IDLE_ROUNDS = 5  # in a row with nothing finished; three of them may go to one trial and its retries
@@ -17,7 +17,7 @@ IDLE_ROUNDS = 5  # in a row with nothing finished; three of them may go to one t
 def shortfall(campaign: Campaign, number: int) -> int:
     """The trials and models still to make after round `number`. Raises where another round would not help."""
     plan, storage = plan_of(campaign), storage_of(campaign)
-    shift = Shift(campaign.id, number + 1, campaign.trials)
+    shift = Wave(campaign.id, number + 1, campaign.trials)
     missing = sum(storage.patiently(partial(_missing, storage, study, shift)) for study in plan.studies)
     storage.patiently(lambda: storage.archive(study.key for study in plan.studies))
 
@@ -45,7 +45,7 @@ def _history(campaign: Campaign) -> list[int]:
     return read_json(path, FORMAT)["after_round"] if path.exists() else []
 
 
-def _missing(storage: Storage, study: Study, shift: Shift) -> int:
+def _missing(storage: Storage, study: StudyPlan, shift: Wave) -> int:
     queue = Queue(storage, study, shift)
     if (trials := shift.trials - queue.review().finished) > 0:
         return trials + 1

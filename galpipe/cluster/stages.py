@@ -13,13 +13,13 @@ from typing import TYPE_CHECKING
 
 import submitit
 
+from galpipe.campaign.progress import Tally
 from galpipe.cluster import slurm
 from galpipe.cluster.campaign import Campaign, Outcome
 from galpipe.errors import GalpipeError, explain
-from galpipe.search.progress import Tally
 
 if TYPE_CHECKING:
-    from galpipe.search.plan import Plan
+    from galpipe.campaign.plan import Plan
     from galpipe.search.storage import Storage
 
 
@@ -84,8 +84,8 @@ class Stage:
 
 def plan_of(campaign: Campaign) -> "Plan":
     """Made when a job starts, since the ingest may still have been queued at the launch."""
+    from galpipe.campaign.plan import Plan
     from galpipe.cluster.ingest import check_ingest
-    from galpipe.search.plan import Plan
 
     check_ingest(campaign.work, campaign.after_ingest)
     plan = Plan.of_last_launch(campaign.work)
@@ -114,14 +114,14 @@ def archive(campaign: Campaign) -> None:
 
 
 def run_worker(campaign: Campaign, number: int, job: str, index: int) -> None:
-    from galpipe.model.device import choose_device
-    from galpipe.search.queue import Shift
+    from galpipe.nn.device import choose_device
+    from galpipe.search.queue import Wave
     from galpipe.search.worker import work
 
     device = choose_device(campaign.site.workers.needs_gpu)
     logging.getLogger(__name__).info("Training on %s", device)
     plan = plan_of(campaign)
-    work(plan, storage_of(campaign), Shift(campaign.id, number, campaign.trials), job, index, device)
+    work(plan, storage_of(campaign), Wave(campaign.id, number, campaign.trials), job, index, device)
     tallies = Tally.read_all(campaign.work)
     if campaign.on_slurm and all(tallies[study.name].finished >= campaign.trials for study in plan.studies):
         with suppress(slurm.SlurmError):  # tasks still in the queue would hold up the report, only to exit

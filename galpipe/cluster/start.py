@@ -13,14 +13,16 @@ from typing import Self
 
 from filelock import FileLock, Timeout
 
+from galpipe import paths
+from galpipe.campaign import cost
+from galpipe.campaign.job import RANKING_FIGURE, JobFile
+from galpipe.campaign.plan import Plan, last_job, save_job
 from galpipe.cluster import local, postgres, slurm, submit
 from galpipe.cluster.campaign import STAGES, Campaign, Launcher, Outcome, job_name
 from galpipe.cluster.site import Site
 from galpipe.cluster.stages import Stage
 from galpipe.errors import GalpipeError, explain
-from galpipe.search import cost, server
-from galpipe.search.job import RANKING_FIGURE, Job
-from galpipe.search.plan import Plan, last_job, save_job
+from galpipe.search import server
 from galpipe.templates import locate
 
 SLURM_WORKERS = 16
@@ -29,12 +31,12 @@ SLURM_WORKERS = 16
 @dataclass(frozen=True)
 class Launch:
     campaign: Campaign
-    job: Job
+    job: JobFile
     plan: Plan | None  # not known while an ingest is on its way
 
     @classmethod
     def prepare(cls, work: Path, job_file: Path, site_file: Path | None, trials: int, workers: int | None) -> Self:
-        job = Job.read(locate(job_file))
+        job = JobFile.read(locate(job_file))
         site = Site.read(site_file)
         on_slurm, work = site.executor == "slurm", work.resolve()
         if re.search(r"[%\\\x00-\x1f]", str(work)):
@@ -73,9 +75,9 @@ class Launch:
         hours = sum(cost.core_hours(study, campaign.trials) for study in self.plan.studies)
         yield f"Studies: {len(self.plan.studies)}, of {campaign.trials} trials. Estimate: {hours:,.2f} CPU core-hours."
         for study in self.plan.studies:
-            kind = "synthetic galaxies" if study.samples[0].synthetic else "galaxies"
-            samples = " + ".join(sample.label for sample in study.samples)
-            yield f"  {study.name}: {study.spec.recipe} recipe, {cost.training_galaxies(study):,} {kind} of {samples}"
+            kind = "synthetic galaxies" if study.datasets[0].synthetic else "galaxies"
+            datasets = " + ".join(dataset.label for dataset in study.datasets)
+            yield f"  {study.name}: {study.spec.recipe} recipe, {cost.training_galaxies(study):,} {kind} of {datasets}"
         yield from self.plan.left_out
 
     def scripts(self) -> list[str]:
@@ -100,7 +102,7 @@ class Launch:
         if live := self._live():
             return live
         try:
-            with FileLock(campaign.work / "launch.lock", timeout=30):
+            with FileLock(paths.launch_lock(campaign.work), timeout=30):
                 if live := self._live():
                     return live
                 self._clear_the_way()

@@ -7,10 +7,10 @@ from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
+from galpipe.campaign.plan import last_job
+from galpipe.campaign.progress import Tally
 from galpipe.cluster.campaign import STAGES, Campaign, Outcome, job_name
 from galpipe.cluster.slurm import Queued, SlurmError
-from galpipe.search.plan import last_job
-from galpipe.search.progress import Tally
 
 LOST = "It was killed, preempted, or out of memory or time."
 

@@ -1,6 +1,3 @@
-"""The moment network: encoding, training, the outlier flag, the combination and model files."""
+"""A trained model: its file, its training, the outlier flag and the combination."""
 
-import os
-
-# Read when torch loads. By default its idle threads spin so long that one other busy process slows training tenfold.
-os.environ.setdefault("GOMP_SPINCOUNT", "10000")
+import galpipe.nn  # noqa: F401 (it sets up the threads, before torch loads)

@@ -10,13 +10,13 @@ from pathlib import Path
 import pandas as pd
 import pyarrow as pa
 
-from galpipe.catalog.tables.galaxies import is_catalog, open_catalog, open_table, read_galaxies
-from galpipe.catalog.tables.output import csv_writer
-from galpipe.catalog.tables.table import Table, as_text
+from galpipe.dataset.holdings import SHARED_PARAMETERS
 from galpipe.errors import GalpipeError
 from galpipe.model.inputs import Given
 from galpipe.model.model import Model
-from galpipe.model.selection import SHARED_PARAMETERS
+from galpipe.tables.galaxies import is_catalog, open_catalog, open_table, read_galaxies
+from galpipe.tables.output import csv_writer
+from galpipe.tables.table import TableReader, as_text
 
 
 @dataclass(frozen=True)
@@ -59,7 +59,7 @@ class Predictor:
             append(columns)
         return answers
 
-    def _combine(self, table: Table, by: str | None) -> pd.DataFrame:
+    def _combine(self, table: TableReader, by: str | None) -> pd.DataFrame:
         index = None if by is None else table.find(by)
         if by is not None and index is None:
             raise GalpipeError(f"{table.path} has no column {by!r}. Give --by one of: {', '.join(table.names)}.")
@@ -78,7 +78,7 @@ class Predictor:
         fixed = [name for name in card.fixed if name in SHARED_PARAMETERS]
         return list(dict.fromkeys([*card.properties, *card.given, "Mstar", *fixed]))
 
-    def _open(self, path: Path) -> Table:
+    def _open(self, path: Path) -> TableReader:
         """Whatever can be refused without reading the rows is refused here, before any file is worked on."""
         if is_catalog(path):
             table = open_catalog(path, self.model.card.mass_cut, self.whole, self.notify)
@@ -94,19 +94,19 @@ class Predictor:
         self._answer_names(table)
         return table
 
-    def _answer_names(self, table: Table) -> list[str]:
+    def _answer_names(self, table: TableReader) -> list[str]:
         """Raises if the table lacks a column that the model needs."""
         nothing = self._no_galaxies(table)
         with _blaming(table):
             return list(self.model.infer(nothing, self.given).columns)
 
-    def _no_galaxies(self, table: Table) -> pd.DataFrame:
+    def _no_galaxies(self, table: TableReader) -> pd.DataFrame:
         return pd.DataFrame(columns=[name for name in self._wanted if table.find(name) is not None], dtype="float32")
 
-    def _galaxies(self, table: Table) -> Iterator[tuple[list[pa.Array], pd.DataFrame]]:
+    def _galaxies(self, table: TableReader) -> Iterator[tuple[list[pa.Array], pd.DataFrame]]:
         return read_galaxies(table, self._wanted, self.model.card.z, self.notify)
 
-    def _own_names(self, table: Table, taken: list[str]) -> list[str]:
+    def _own_names(self, table: TableReader, taken: list[str]) -> list[str]:
         names: dict[str, str] = {}
         for name in table.names:
             names[_unused(name, names.keys() | taken)] = name
@@ -114,14 +114,14 @@ class Predictor:
             self.notify(f"{table.path}: to keep the column names distinct, the output has {', '.join(changes)}.")
         return list(names)
 
-    def _label(self, tables: list[Table]) -> list[str]:
+    def _label(self, tables: list[TableReader]) -> list[str]:
         """The column that marks mock results, where there are any."""
         mock = [table.path for table in tables if table.synthetic]
         if mock:
             self.notify(f"SYNTHETIC: {mock[0]}{' and others hold' if mock[1:] else ' holds'} mock galaxies.")
         return ["synthetic"] if mock or self.model.card.synthetic else []
 
-    def _with_origin(self, answers: pd.DataFrame, table: Table) -> pd.DataFrame:
+    def _with_origin(self, answers: pd.DataFrame, table: TableReader) -> pd.DataFrame:
         return answers.assign(file=str(table.path), synthetic=table.synthetic or self.model.card.synthetic)
 
 
@@ -147,7 +147,7 @@ def _unused(name: str, taken: Collection[str]) -> str:
 
 
 @contextmanager
-def _blaming(table: Table) -> Iterator[None]:
+def _blaming(table: TableReader) -> Iterator[None]:
     try:
         yield
     except GalpipeError as error:

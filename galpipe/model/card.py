@@ -4,8 +4,8 @@ from typing import Any
 
 from pydantic import BaseModel
 
-from galpipe.model.settings import Settings
-from galpipe.model.task import Task
+from galpipe.dataset.task import Task
+from galpipe.nn.recipe import Settings
 
 
 class Card(BaseModel, frozen=True):

@@ -9,9 +9,9 @@ import pandas as pd
 import torch
 from torch import Tensor
 
+from galpipe.dataset.galaxies import TrainingData
 from galpipe.errors import GalpipeError
-from galpipe.model.data import TrainingData
-from galpipe.model.encoding import Encoding, Prior
+from galpipe.nn.encoding import Encoding, Prior
 
 FOLDS = 10
 
@@ -48,7 +48,7 @@ class Examples:
         for name, low, high in zip(task.parameters, prior.low, prior.high, strict=True):
             if low == high:
                 raise GalpipeError(
-                    f"{name} is {low:.4g} in every training simulation of {data.samples[0].label}, so it cannot be "
+                    f"{name} is {low:.4g} in every training simulation of {data.datasets[0].label}, so it cannot be "
                     "learnt. Ingest more simulations."
                 )
         train, valid = (

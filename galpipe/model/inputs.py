@@ -8,10 +8,10 @@ import pandas as pd
 import torch
 
 from galpipe.catalog.properties import PROPERTIES
+from galpipe.dataset.holdings import SHARED_PARAMETERS
 from galpipe.errors import GalpipeError
 from galpipe.model.card import Card
-from galpipe.model.encoding import Encoding
-from galpipe.model.selection import SHARED_PARAMETERS
+from galpipe.nn.encoding import Encoding
 
 LEAST_MASS = 1e3  # Msun/h: far under any particle, and over most galaxies in units of 1e10
 UNIT_MARGIN = 3  # how far outside the training range a column's median may lie

@@ -15,13 +15,13 @@ from torch import Tensor
 from galpipe.errors import GalpipeError
 from galpipe.model import file
 from galpipe.model.card import Card
-from galpipe.model.catalogs import Catalogs, group
-from galpipe.model.combination import MIN_UNSEEN, Combination
-from galpipe.model.encoding import Encoding, Prior
+from galpipe.model.combine.catalogs import Catalogs, group
+from galpipe.model.combine.estimator import MIN_UNSEEN, Combination
+from galpipe.model.combine.pool import Pool
 from galpipe.model.inputs import Given, read_inputs
-from galpipe.model.network import Network, mix
 from galpipe.model.outliers import Outliers
-from galpipe.model.pooling import Pool
+from galpipe.nn.encoding import Encoding, Prior
+from galpipe.nn.network import Network, mix
 
 REDSHIFT_TOLERANCE = 0.06  # so that z = 1 in one suite meets z = 1.05 in another
 ROWS = 2**16  # encoded at a time

@@ -9,9 +9,9 @@ import torch
 from torch import Tensor
 
 from galpipe.model.density import Density
-from galpipe.model.encoding import Encoding
 from galpipe.model.examples import Examples
-from galpipe.model.network import CHUNK, Network, Pass
+from galpipe.nn.encoding import Encoding
+from galpipe.nn.network import CHUNK, Network, Pass
 
 FLAGGED = 0.0125  # the share of validation galaxies above the threshold
 SIGN_WEIGHTS = (1.0, 0.75, 0.3)

@@ -11,16 +11,16 @@ from typing import Any
 import torch
 
 from galpipe import __version__
+from galpipe.dataset.galaxies import TrainingData
+from galpipe.dataset.task import Task
 from galpipe.model.card import Card
-from galpipe.model.combination import Combination
-from galpipe.model.data import TrainingData
-from galpipe.model.device import choose_device
+from galpipe.model.combine.estimator import Combination
 from galpipe.model.examples import Examples
 from galpipe.model.model import Model
 from galpipe.model.outliers import Outliers
-from galpipe.model.settings import default_settings
-from galpipe.model.task import Task
-from galpipe.model.trainer import Trainer
+from galpipe.nn.device import choose_device
+from galpipe.nn.recipe import default_settings
+from galpipe.nn.trainer import Trainer
 
 
 def train(
@@ -50,7 +50,7 @@ def assemble(trainer: Trainer, examples: Examples, data: TrainingData, **provena
 
 
 def _card(trainer: Trainer, data: TrainingData, provenance: dict[str, Any]) -> Card:
-    first, *others = data.samples
+    first, *others = data.datasets
     fixed = {name: value for name, value in first.fixed.items() if all(s.fixed.get(name) == value for s in others)}
     return Card(
         task=data.task.model_copy(update={"seed": trainer.seed}),

@@ -45,9 +45,9 @@ def single_galaxies(results: Results, studies: list[Evaluation]) -> Plate | None
         _frame(ax, points, cut=False)
         ax.set(xlabel=f"True {symbol(parameter)}", ylabel=f"Inferred {symbol(parameter)}")
         if len(tests) > 1:
-            ax.set_title(style.sample_heading(test))
+            ax.set_title(style.dataset_heading(test))
         numbers.append(points.assign(study=study.name, parameter=parameter))
-    figure.suptitle(f"Single galaxies of {' and '.join(map(style.sample_heading, tests))}")
+    figure.suptitle(f"Single galaxies of {' and '.join(map(style.dataset_heading, tests))}")
     caption = (
         "Each point is the posterior mean and standard deviation of one galaxy, drawn at random from each test "
         "simulation. The metrics are over all test galaxies, with 95% intervals in brackets."
@@ -62,7 +62,7 @@ def redshifts(results: Results, studies: list[Evaluation]) -> Plate | None:
     figure, axes = _wrapped(len(cells), 2 if len(cells) == 4 else 3, shared=_one_parameter(cells))
     for (study, test, _), ax in zip(cells, axes, strict=True):
         ambiguous = sum(other.test.label == test.label for other in cells) > 1
-        ax.set_title(style.sample_heading(test) + (f" ({study.name})" if ambiguous else ""))
+        ax.set_title(style.dataset_heading(test) + (f" ({study.name})" if ambiguous else ""))
     caption = f"Models trained and tested at one redshift. {EQ_9} {SCORES}"
     return Plate(figure, _draw(results, list(zip(cells, axes, strict=True))), caption)
 
@@ -104,7 +104,7 @@ def harder_cuts(results: Results, studies: list[Evaluation]) -> Plate | None:
     figure, numbers = _grid(results, cells, tests, [rf"Without $\chi^2\geq{limit}$" for limit in CHI2_LIMITS.values()])
     figure.suptitle(f"{style.trained_on(study, studies)}; the cuts use the true {symbol(study.parameter)}")
     caption = (
-        f"The {study.train} model on {' and '.join(map(style.sample_name, tests))}, with three cuts on the χ² of "
+        f"The {study.train} model on {' and '.join(map(style.dataset_name, tests))}, with three cuts on the χ² of "
         f"single galaxies. {EQ_9} {SCORES} {USES_TRUTH.format(study.parameter)}"
     )
     return Plate(figure, numbers, caption)
@@ -131,7 +131,7 @@ def _grid(
     for ax, heading in zip(grid[0], columns, strict=True):
         ax.set_title(heading)
     for row, test in enumerate(rows):
-        style.row_heading(grid[row, -1], plain(f"Tested on {style.sample_name(test)}"))
+        style.row_heading(grid[row, -1], plain(f"Tested on {style.dataset_name(test)}"))
         for ax in (ax for column, ax in enumerate(grid[row]) if (row, column) not in cells):
             ax.text(0.5, 0.5, "not tested", transform=ax.transAxes, ha="center", color="0.4")
     return figure, _draw(results, [(panel, grid[place]) for place, panel in cells.items()])

@@ -12,12 +12,12 @@ from typing import NamedTuple
 import jinja2
 import matplotlib.style
 
-from galpipe import __version__
+from galpipe import __version__, paths
 from galpipe.analysis.results import FORMAT, Results
 from galpipe.files import atomic, fingerprint, read_json, write_json
 from galpipe.hardware import cores
 from galpipe.report import style, tables
-from galpipe.report.figures import PAPER, Order, orders
+from galpipe.report.figures import PAPER, FigureSpec, orders
 from galpipe.report.published import beside_the_paper
 from galpipe.report.text import write_csv
 
@@ -27,14 +27,14 @@ FIGURES_PER_PROCESS = 4  # for fewer, starting one costs more than it saves
 
 
 class Drawn(NamedTuple):
-    order: Order
+    order: FigureSpec
     caption: str
     inches: tuple[float, float]
 
 
 def build_report(work: Path, redraw: bool = False) -> Path:
     """The page's path. Nothing is drawn while the results are those of the last report, unless `redraw` is set."""
-    results, folder = Results.read(work), work / "report"
+    results, folder = Results.read(work), paths.report(work)
     page, receipt = folder / "index.html", folder / ".made-from.json"
     studies = [(study.name, study.made_from, results.ranking(study) is not None) for study in results.studies]
     made_from = fingerprint(__version__, results.title, results.left_out, studies)
@@ -57,7 +57,7 @@ def build_report(work: Path, redraw: bool = False) -> Path:
     return page
 
 
-def _draw_all(results: Results, wanted: list[Order]) -> list[Drawn | None]:
+def _draw_all(results: Results, wanted: list[FigureSpec]) -> list[Drawn | None]:
     draw, processes = partial(_draw, results), min(cores(), len(wanted) // FIGURES_PER_PROCESS)
     if processes < 2:
         return list(map(draw, wanted))
@@ -77,7 +77,7 @@ def _follow_parent() -> None:
     threading.Thread(target=watch, daemon=True).start()
 
 
-def _draw(results: Results, order: Order) -> Drawn | None:
+def _draw(results: Results, order: FigureSpec) -> Drawn | None:
     # From matplotlib's defaults, so that a user's matplotlibrc cannot change or break a figure.
     with matplotlib.style.context(style.RC, after_reset=True):
         plate = order.draw(results, order.studies)
@@ -85,7 +85,7 @@ def _draw(results: Results, order: Order) -> Drawn | None:
             return None
         recipe = plate.method or " and ".join(dict.fromkeys(study.spec.recipe for study in order.studies))
         synthetic = any(study.synthetic for study in order.studies)
-        figure, stem = plate.figure, results.work / "report" / order.stem
+        figure, stem = plate.figure, paths.report(results.work) / order.stem
         style.finish(figure, order.studies, recipe, synthetic)
         for kind, metadata in (("png", {}), ("pdf", {"CreationDate": None})):
             with atomic(Path(f"{stem}.{kind}")) as scratch:

@@ -84,14 +84,14 @@ def worst_galaxies(results: Results, studies: list[Evaluation], figure_number: i
         ax.label_outer()
     for unused in (grid[0, 1], grid[0, 2], grid[1, 2]):
         unused.set_axis_off()
-    title = plain(f"Worst galaxies of {style.sample_name(test)}")
+    title = plain(f"Worst galaxies of {style.dataset_name(test)}")
     legend = grid[0, 1].legend(*grid[0, 0].get_legend_handles_labels(), loc="center left", ncols=2, title=title)
     legend.set_in_layout(False)
     figure.colorbar(
         hexagons, grid[1, 2].inset_axes((0.1, 0.05, 0.07, 0.9)), label=plain(f"Training galaxies of {study.train}")
     )
     caption = (
-        f"The training galaxies of {study.train} (grey), with the {len(worst)} galaxies of {style.sample_name(test)} "
+        f"The training galaxies of {study.train} (grey), with the {len(worst)} galaxies of {style.dataset_name(test)} "
         f"that the model gets most wrong (χ² from {number(worst['chi2'].min())} to {number(worst['chi2'].max())}; a "
         f"galaxy keeps its symbol across panels) and {len(random)} drawn at random. Exact zeros lie in a strip of "
         "their own, beyond a dotted line."

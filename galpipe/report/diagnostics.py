@@ -21,7 +21,7 @@ def model_checks(results: Results, studies: list[Evaluation]) -> Plate:
         galaxies, look = study.table("predictions", test), style.look(results, test)
         chi2 = galaxy_chi2(galaxies, study.parameter).to_numpy()
         covered = shares(chi2 < WIDTHS[:, None] ** 2, galaxies["simulation"]).assign(nominal=normal_share(WIDTHS))
-        coverage.plot(covered["nominal"], covered["share"], markevery=5, label=plain(style.sample_name(test)), **look)
+        coverage.plot(covered["nominal"], covered["share"], markevery=5, label=plain(style.dataset_name(test)), **look)
         band = covered["share_low"], covered["share_high"]
         coverage.fill_between(covered["nominal"], *band, color=look["color"], alpha=0.2, linewidth=0)
         truth, mean, _ = triple(study.parameter)
@@ -77,7 +77,7 @@ def many_galaxies(results: Results, studies: list[Evaluation]) -> Plate | None:
             table, look = study.table("combined", test).sort_values("galaxies"), style.look(results, test)
             learnt, averaged = (table[table["method"] == method] for method in (LEARNT, AVERAGED))
             for ax, metric in ((error, "rmse"), (chi2, "chi2"), (inside, "in_distribution")):
-                (legend[plain(style.sample_name(test))],) = ax.plot(learnt["galaxies"], learnt[metric], **look)
+                (legend[plain(style.dataset_name(test))],) = ax.plot(learnt["galaxies"], learnt[metric], **look)
                 ends = learnt[f"{metric}_low"], learnt[f"{metric}_high"]
                 ax.fill_between(learnt["galaxies"], *ends, color=look["color"], alpha=0.15, linewidth=0)
                 if test.own and ax is not inside:

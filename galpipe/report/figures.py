@@ -18,7 +18,7 @@ class Kind(NamedTuple):
     room: int = 1  # for so many studies; further ones get figures of their own
 
 
-class Order(NamedTuple):
+class FigureSpec(NamedTuple):
     """A figure to draw. `stem` is its path in the report, without a suffix."""
 
     stem: str
@@ -45,7 +45,7 @@ COMBINED = Kind("Many galaxies, one answer", diagnostics.many_galaxies, room=4)
 CHECKS = Kind("Search, coverage, bias and prior", diagnostics.model_checks)
 
 
-def orders(results: Results) -> Iterator[Order]:
+def orders(results: Results) -> Iterator[FigureSpec]:
     def feeding(*numbers: int) -> list[Evaluation]:
         return [study for study in results.studies if set(numbers) & set(study.spec.figures)]
 
@@ -59,7 +59,7 @@ def orders(results: Results) -> Iterator[Order]:
         yield from _split(f"extra/checks-{study.name}", CHECKS, [study], "checks")
 
 
-def _split(stem: str, kind: Kind, studies: list[Evaluation], section: str = "paper") -> Iterator[Order]:
+def _split(stem: str, kind: Kind, studies: list[Evaluation], section: str = "paper") -> Iterator[FigureSpec]:
     for start in range(0, len(studies), kind.room):
         group = studies[start : start + kind.room]
-        yield Order(f"{stem}-{group[0].name}" if start else stem, kind.title, section, kind.draw, group)
+        yield FigureSpec(f"{stem}-{group[0].name}" if start else stem, kind.title, section, kind.draw, group)

@@ -35,7 +35,7 @@ def chi2_distributions(results: Results, studies: list[Evaluation]) -> Plate | N
         for test in tests:
             values, keys = chi2[study.name, test.label], {"study": study.name, "sample": test.label}
             share = np.histogram(values, edges)[0] / len(values)
-            colour, name = style.look(results, test)["color"], plain(style.sample_name(test))
+            colour, name = style.look(results, test)["color"], plain(style.dataset_name(test))
             line = LINES[style.COLOURS.index(colour) % len(LINES)]
             ax.stairs(share * BINS_PER_DEX, edges, color=colour, linestyle=line, linewidth=1.2, label=name)
             boxes = study.table("predictions", test)["simulation"]
@@ -49,7 +49,7 @@ def chi2_distributions(results: Results, studies: list[Evaluation]) -> Plate | N
         ax.set_title(style.trained_on(study, studies))
         ax.minorticks_off()
         ax.label_outer()
-        _list_shares(side, [plain(style.sample_name(test)) for test in tests], under)
+        _list_shares(side, [plain(style.dataset_name(test)) for test in tests], under)
     style.legend_above(figure)
     caption = (
         "The χ² of single test galaxies (Eq. 10), for each model and test suite. Grey is what correct Gaussian errors "
@@ -91,7 +91,7 @@ def gain_from_cuts(results: Results, studies: list[Evaluation]) -> Plate | None:
                 ax.plot(curve["kept"], curve[metric], line, color=style.COLOURS[colour], label=label)
                 if cut:
                     ax.plot(*study.scores(test, cut)[["kept", metric]], "o", markersize=4, color=style.COLOURS[colour])
-        column[0].set_title(plain(f"Tested on {style.sample_name(test)}"))
+        column[0].set_title(plain(f"Tested on {style.dataset_name(test)}"))
         column[1].set(xlabel="Fraction kept", xlim=(0.15, 1.05))
         column[1].axhline(1, color="0.7", linewidth=0.6, zorder=0)
         numbers.append(table.assign(study=study.name, sample=test.label))

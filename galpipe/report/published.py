@@ -6,7 +6,7 @@ from galpipe.analysis.cuts import PAPERS_CUT
 from galpipe.analysis.results import Evaluation, Results
 from galpipe.catalog.properties import MASS_CUT, PROPERTIES
 from galpipe.report.style import compared_tests, own_tests
-from galpipe.report.tables import Table
+from galpipe.report.tables import TextTable
 from galpipe.report.text import with_interval, with_removed
 
 SAMPLE = "Astrid LH z=0"
@@ -15,7 +15,7 @@ TOP_FIVE = "Mstar, Mg, Vmax, Zstar, Mt"
 OUTLIERS = {"IllustrisTNG": "11%", "SIMBA": "26%", "Astrid": "under 1%", "Magneticum": "30%"}
 
 
-def beside_the_paper(results: Results) -> Table:
+def beside_the_paper(results: Results) -> TextTable:
     rows = [
         {
             "Quantity": quantity,
@@ -28,7 +28,7 @@ def beside_the_paper(results: Results) -> Table:
         for quantity, theirs, ours in _comparisons(results, study)
     ]
     note = f"For models trained on {SAMPLE}. The paper is Echeverri-Rojas et al. 2023, arXiv:2304.06084."
-    return Table("Beside the paper", note, rows)
+    return TextTable("Beside the paper", note, rows)
 
 
 def _repeats_the_paper(study: Evaluation) -> bool:

@@ -71,12 +71,12 @@ def log_label(name: str) -> str:
     return rf"$\log_{{10}}({latex}\,/\,{unit})$" if unit else rf"$\log_{{10}} {latex}$"
 
 
-def sample_name(test: ScoredTest) -> str:
+def dataset_name(test: ScoredTest) -> str:
     return test.suite if test.set == "LH" else f"{test.suite} {test.set}"
 
 
-def sample_heading(test: ScoredTest) -> str:
-    return f"{plain(sample_name(test))}, $z={test.z:g}$"
+def dataset_heading(test: ScoredTest) -> str:
+    return f"{plain(dataset_name(test))}, $z={test.z:g}$"
 
 
 def trained_on(study: Evaluation, beside: Sequence[Evaluation]) -> str:
@@ -87,8 +87,8 @@ def trained_on(study: Evaluation, beside: Sequence[Evaluation]) -> str:
 
 def look(results: Results, test: ScoredTest) -> dict[str, Any]:
     """The colour and marker that a suite keeps throughout the report."""
-    names = dict.fromkeys(sample_name(other) for study in results.studies for other in study.tests)
-    index = list(names).index(sample_name(test))
+    names = dict.fromkeys(dataset_name(other) for study in results.studies for other in study.tests)
+    index = list(names).index(dataset_name(test))
     return {"color": COLOURS[index % len(COLOURS)], "marker": MARKERS[index % len(MARKERS)]}
 
 

@@ -14,7 +14,7 @@ from galpipe.report.text import NAMES, number, with_interval, with_removed
 FIRST_COLUMNS = ["train", "test", "z", "parameter", "cut", *METRICS, "kept"]
 
 
-class Table(NamedTuple):
+class TextTable(NamedTuple):
     """Text for the page. Every row has the same keys, which head the columns."""
 
     title: str
@@ -60,7 +60,7 @@ def csv_files(results: Results) -> Iterator[tuple[str, pd.DataFrame]]:
             yield f"extra/{file}.csv", pd.concat(parts)
 
 
-def summary(results: Results) -> Table:
+def summary(results: Results) -> TextTable:
     rows = [
         _heading(study)
         | {"Galaxies": test.label, "Parameter": study.parameter}
@@ -69,10 +69,10 @@ def summary(results: Results) -> Table:
         for study in results.studies
         for test in own_tests(study)
     ]
-    return Table("Each model on its own test simulations", "Single galaxies, with no cut.", rows)
+    return TextTable("Each model on its own test simulations", "Single galaxies, with no cut.", rows)
 
 
-def redshifts(results: Results) -> Table:
+def redshifts(results: Results) -> TextTable:
     studies = [study for study in results.studies if 2 in study.spec.figures]
     scored = [{t.z: t for t in study.tests if t.own or (not t.same_z and t.suite == study.train)} for study in studies]
     columns = sorted({z for tests in scored for z in tests})
@@ -84,10 +84,10 @@ def redshifts(results: Results) -> Table:
         for study, tests in zip(studies, scored, strict=True)
     ]
     note = "No model is scored on a simulation that it trained on, at any redshift."
-    return Table("Each model at the other redshifts", note, rows if any(len(tests) > 1 for tests in scored) else [])
+    return TextTable("Each model at the other redshifts", note, rows if any(len(tests) > 1 for tests in scored) else [])
 
 
-def seeds(results: Results) -> Table:
+def seeds(results: Results) -> TextTable:
     rows = [
         _heading(study)
         | {"Tested on": label, "Parameter": parameter, "Models": len(scores)}
@@ -96,10 +96,10 @@ def seeds(results: Results) -> Table:
         if "seeds" in study.tables
         for (label, parameter), scores in study.table("seeds").groupby(["sample", "parameter"], sort=False)
     ]
-    return Table("The spread over training seeds", "The mean and standard deviation over the models.", rows)
+    return TextTable("The spread over training seeds", "The mean and standard deviation over the models.", rows)
 
 
-def mass_cuts(results: Results) -> Table:
+def mass_cuts(results: Results) -> TextTable:
     by_name = {study.name: study for study in results.studies}
     rows = [
         _heading(each)
@@ -110,10 +110,10 @@ def mass_cuts(results: Results) -> Table:
         for each in (study, by_name[check.name])
         for test in own_tests(each)
     ]
-    return Table("The check of the mass cut", "Each model is searched, trained and tested at its own cut.", rows)
+    return TextTable("The check of the mass cut", "Each model is searched, trained and tested at its own cut.", rows)
 
 
-def of_study(study: Evaluation) -> list[Table]:
+def of_study(study: Evaluation) -> list[TextTable]:
     scores = [
         {"Tested on": test.label, "Parameter": row["parameter"], "Cut": row["cut"]}
         | _metrics(row)
@@ -136,12 +136,16 @@ def of_study(study: Evaluation) -> list[Table]:
         for test in study.tests
     ]
     return [
-        Table("Metrics", f"The χ² cuts use the true {study.parameter}; the flag does not.", scores),
-        Table(f"{study.parameter} from many galaxies", "Random subsamples of each simulation, or all of it.", combined),
-        Table("The best trials", "", [{str(k): _cell(v) for k, v in row.items()} for row in best.to_dict("records")]),
-        Table("The model's settings", "", _listed(study.settings)),
-        Table("Test data", "", samples),
-        Table("Provenance", "", _listed(study.spec.task.model_dump() | study.provenance)),
+        TextTable("Metrics", f"The χ² cuts use the true {study.parameter}; the flag does not.", scores),
+        TextTable(
+            f"{study.parameter} from many galaxies", "Random subsamples of each simulation, or all of it.", combined
+        ),
+        TextTable(
+            "The best trials", "", [{str(k): _cell(v) for k, v in row.items()} for row in best.to_dict("records")]
+        ),
+        TextTable("The model's settings", "", _listed(study.settings)),
+        TextTable("Test data", "", samples),
+        TextTable("Provenance", "", _listed(study.spec.task.model_dump() | study.provenance)),
     ]
 
 

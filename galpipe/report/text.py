@@ -7,7 +7,7 @@ from pathlib import Path
 import pandas as pd
 import pyarrow as pa
 
-from galpipe.catalog.tables.output import csv_writer
+from galpipe.tables.output import csv_writer
 
 NAMES = {"rmse": "RMSE", "epsilon": "ε", "r2": "R²", "chi2": "χ²"}
 PERCENTAGES = ("epsilon", "kept", "removed", "in_distribution")

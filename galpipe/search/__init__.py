@@ -1,1 +1,1 @@
-"""Campaign files, their Optuna studies and the workers that fill them."""
+"""Optuna studies, and the workers that fill them."""

@@ -5,18 +5,18 @@ from typing import Any
 
 import torch
 
+from galpipe.campaign.built import mark_built
+from galpipe.campaign.plan import StudyPlan
+from galpipe.dataset.galaxies import TrainingData
 from galpipe.files import fingerprint
-from galpipe.model.data import TrainingData
 from galpipe.model.examples import Examples, Galaxies
-from galpipe.model.losses import likelihood_loss
-from galpipe.model.settings import Settings, default_settings
-from galpipe.model.trainer import Trainer
 from galpipe.model.training import assemble
-from galpipe.search.built import mark_built
-from galpipe.search.plan import Study
+from galpipe.nn.losses import likelihood_loss
+from galpipe.nn.recipe import Settings, default_settings
+from galpipe.nn.trainer import Trainer
 
 
-def build(study: Study, point: dict[str, Any], data: TrainingData, examples: Examples) -> None:
+def build(study: StudyPlan, point: dict[str, Any], data: TrainingData, examples: Examples) -> None:
     """Train the best trial's settings as an ensemble, once for each seed.
 
     The best of many trials on a few validation simulations is partly lucky, so the fast recipe keeps its

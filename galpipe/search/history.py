@@ -2,14 +2,14 @@
 
 import pandas as pd
 
-from galpipe.search.plan import Study
-from galpipe.search.space import SPACES
+from galpipe.campaign.plan import StudyPlan
+from galpipe.nn.recipe import SPACES
 from galpipe.search.storage import Journal
 
 STATES = {"COMPLETE": "complete", "PRUNED": "pruned", "FAIL": "failed"}
 
 
-def history(study: Study) -> pd.DataFrame:
+def history(study: StudyPlan) -> pd.DataFrame:
     rows = [
         {
             "number": trial.number,

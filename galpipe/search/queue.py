@@ -8,10 +8,10 @@ from typing import Any
 import optuna
 from optuna.trial import FrozenTrial, TrialState
 
+from galpipe.campaign.plan import StudyPlan
+from galpipe.campaign.progress import Tally
 from galpipe.errors import GalpipeError
 from galpipe.files import fingerprint
-from galpipe.search.plan import Study
-from galpipe.search.progress import Tally
 from galpipe.search.space import RANDOM_TRIALS, default_point
 from galpipe.search.storage import Storage
 
@@ -20,7 +20,7 @@ FAILURES_IN_A_ROW = 5
 
 
 @dataclass(frozen=True)
-class Shift:
+class Wave:
     """One round of workers in one launch. A shift starts only when the last has ended.
 
     So a trial that another shift left running is certainly dead, with no heartbeat or timeout to judge it by.
@@ -38,7 +38,7 @@ class Shift:
 class Queue:
     """Every method may be repeated, as it is after an outage."""
 
-    def __init__(self, storage: Storage, study: Study, shift: Shift) -> None:
+    def __init__(self, storage: Storage, study: StudyPlan, shift: Wave) -> None:
         self.storage, self.study, self.shift = storage, study, shift
         self.search = storage.open(study.key)
         if study.spec.recipe == "fast":

@@ -4,6 +4,7 @@ import os
 from pathlib import Path
 from typing import Any
 
+from galpipe import paths
 from galpipe.errors import GalpipeError
 from galpipe.files import read_json
 
@@ -11,15 +12,6 @@ FORMAT = 1
 USER = "galpipe"
 # Without these, a connection to a node that has died would hang for hours.
 TIMEOUTS = {"connect_timeout": 10, "keepalives_idle": 30, "keepalives_interval": 10, "tcp_user_timeout": 60_000}
-
-
-def address_path(work: Path) -> Path:
-    """Present while the work folder's server runs."""
-    return work / "database" / "address.json"
-
-
-def password_path(work: Path) -> Path:
-    return work / "database" / "password"
 
 
 def own_server_named() -> bool:
@@ -33,7 +25,7 @@ def connect(work: Path, external: bool) -> Any:
     if external:
         return psycopg2.connect(**TIMEOUTS | _named_server())
     try:
-        address, password = read_json(address_path(work), FORMAT), password_path(work).read_text()
+        address, password = read_json(paths.database_address(work), FORMAT), paths.database_password(work).read_text()
     except FileNotFoundError as error:
         raise psycopg2.OperationalError(f"no server is running for {work}") from error
     return psycopg2.connect(**address, user=USER, password=password, dbname="postgres", **TIMEOUTS)
@@ -45,7 +37,7 @@ def check(work: Path, external: bool) -> None:
     try:
         connect(work, external).close()
     except psycopg2.Error as error:
-        source = "$GALPIPE_STORAGE" if external else str(address_path(work))
+        source = "$GALPIPE_STORAGE" if external else str(paths.database_address(work))
         raise GalpipeError(
             f"The PostgreSQL server in {source} cannot be used: {' '.join(str(error).split())}. "
             "Start it, or mend the address."

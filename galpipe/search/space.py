@@ -3,28 +3,12 @@
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
-from galpipe.model.settings import Settings, default_settings
-from galpipe.model.task import Recipe, Task
+from galpipe.dataset.task import Recipe, Task
+from galpipe.nn.recipe import SPACES, Settings, default_settings
 
 if TYPE_CHECKING:
     import optuna
 
-SPACES: dict[Recipe, dict[str, dict[str, Any]]] = {
-    "fast": {
-        "depth": {"low": 2, "high": 4},
-        "width": {"low": 32, "high": 192, "step": 32},
-        "dropout": {"low": 0.0, "high": 0.15, "step": 0.05},
-        "weight_decay": {"low": 1e-4, "high": 1.0, "log": True},
-        "learning_rate": {"low": 1e-3, "high": 2e-2, "log": True},
-    },
-    "paper": {
-        "depth": {"low": 1, "high": 5},
-        "width": {"low": 4, "high": 1500},
-        "dropout": {"low": 0.2, "high": 0.8},
-        "weight_decay": {"low": 1e-8, "high": 1.0, "log": True},
-        "learning_rate": {"low": 1e-5, "high": 1e-1, "log": True},
-    },
-}
 RANDOM_TRIALS: dict[Recipe, int] = {"fast": 10, "paper": 30}
 
 

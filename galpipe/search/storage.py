@@ -16,6 +16,7 @@ from optuna.storages import BaseStorage, JournalStorage, RDBStorage
 from optuna.storages.journal import JournalFileBackend
 from optuna.trial import FrozenTrial
 
+from galpipe import paths
 from galpipe.errors import GalpipeError
 from galpipe.search import server
 
@@ -51,7 +52,7 @@ class Journal:
     kind = "journal"
 
     def __init__(self, work: Path) -> None:
-        self.work, self.path = work, work / "studies" / "journal.log"
+        self.work, self.path = work, paths.journal(work)
 
     @cached_property
     def backend(self) -> BaseStorage:

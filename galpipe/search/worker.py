@@ -9,21 +9,21 @@ import optuna
 import torch
 from optuna.trial import TrialState
 
+from galpipe.campaign.built import is_built
+from galpipe.campaign.plan import Plan, StudyPlan
+from galpipe.dataset.galaxies import TrainingData
 from galpipe.errors import explain
-from galpipe.model.data import TrainingData
 from galpipe.model.examples import Examples
-from galpipe.model.trainer import Diverged, Trainer
-from galpipe.search.built import is_built
+from galpipe.nn.trainer import Diverged, Trainer
 from galpipe.search.final import build
-from galpipe.search.plan import Plan, Study
-from galpipe.search.queue import Queue, Shift
+from galpipe.search.queue import Queue, Wave
 from galpipe.search.space import suggest
 from galpipe.search.storage import Storage, Unreachable
 
 log = logging.getLogger(__name__)
 
 
-def work(plan: Plan, storage: Storage, shift: Shift, name: str, index: int, device: torch.device) -> None:
+def work(plan: Plan, storage: Storage, shift: Wave, name: str, index: int, device: torch.device) -> None:
     torch.set_flush_denormal(True)  # a trial whose weights decay towards zero would otherwise slow every product
     first = index % len(plan.studies)  # spread over the studies, each trial has more finished ones to learn from
     for study in plan.studies[first:] + plan.studies[:first]:
@@ -31,7 +31,7 @@ def work(plan: Plan, storage: Storage, shift: Shift, name: str, index: int, devi
 
 
 class Worker:
-    def __init__(self, study: Study, storage: Storage, shift: Shift, name: str, device: torch.device) -> None:
+    def __init__(self, study: StudyPlan, storage: Storage, shift: Wave, name: str, device: torch.device) -> None:
         self.study, self.name, self.device, self.patiently = study, name, device, storage.patiently
         self.queue = self.patiently(partial(Queue, storage, study, shift))
 

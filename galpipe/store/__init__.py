@@ -1,1 +1,1 @@
-"""Galaxies in sharded HDF5: ingest, the manifest, loading and splits."""
+"""Galaxies in sharded HDF5: ingest, the manifest and loading."""

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from galpipe.catalog.galaxies import Source
 from galpipe.errors import GalpipeError, explain
 from galpipe.store.manifest import Entry, Shard
-from galpipe.store.shards import Box, DamagedShard, galaxy_digest, read_shard, shard_paths, write_shard
+from galpipe.store.shards import DamagedShard, StoredSimulation, galaxy_digest, read_shard, shard_paths, write_shard
 
 OMEGA_TOLERANCE = 1e-3  # lets a table be rounded to three decimals
 SCALE_FACTOR_TOLERANCE = 0.01
@@ -75,7 +75,7 @@ class Block:
                 )
         return Built(self._shard(boxes, shards), read, faults, disputed)
 
-    def _intact_shards(self) -> dict[str, list[Box]]:
+    def _intact_shards(self) -> dict[str, list[StoredSimulation]]:
         """The manifest's, and any that an interrupted ingest left."""
         shards = {}
         for path in shard_paths(self.folder, self.index):
@@ -85,7 +85,7 @@ class Block:
                     shards[path.name] = boxes
         return shards
 
-    def _read(self, simulation: int, source: Source, stamps: list[list]) -> Box:
+    def _read(self, simulation: int, source: Source, stamps: list[list]) -> StoredSimulation:
         catalog = source.read(self.mass_cut)
         if abs(catalog.redshift - self.z) > SCALE_FACTOR_TOLERANCE * (1 + self.z):
             raise GalpipeError(
@@ -95,9 +95,9 @@ class Block:
         digest = galaxy_digest(catalog.subhalo, catalog.properties)
         count = len(catalog.subhalo)
         entry = Entry(simulation, count, catalog.spurious, catalog.omega_m, catalog.synthetic, digest, stamps)
-        return Box(entry, catalog.subhalo, catalog.properties)
+        return StoredSimulation(entry, catalog.subhalo, catalog.properties)
 
-    def _shard(self, boxes: list[Box], shards: dict[str, list[Box]]) -> Shard | None:
+    def _shard(self, boxes: list[StoredSimulation], shards: dict[str, list[StoredSimulation]]) -> Shard | None:
         boxes = sorted(boxes, key=lambda box: box.entry.simulation)
         entries = [box.entry for box in boxes]
         for name, stored in shards.items():

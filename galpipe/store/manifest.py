@@ -5,8 +5,9 @@ from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import Any, NamedTuple, Self
 
+from galpipe import paths
 from galpipe.catalog.layout import list_redshifts, name_key, nearest
-from galpipe.catalog.properties import PROPERTIES
+from galpipe.catalog.properties import PROPERTIES, Property
 from galpipe.errors import GalpipeError
 from galpipe.files import fingerprint, read_json, write_json
 
@@ -35,7 +36,7 @@ class Shard(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Sample:
+class Dataset:
     """The galaxies of one suite, set and redshift."""
 
     suite: str
@@ -54,6 +55,10 @@ class Sample:
     @property
     def label(self) -> str:
         return self.label_of(self.suite, self.set, self.z)
+
+    @property
+    def properties(self) -> dict[str, Property]:
+        return PROPERTIES
 
     @property
     def parameters(self) -> tuple[str, ...]:
@@ -82,7 +87,7 @@ class Sample:
         return fingerprint(self.parameters, content)
 
     def folder(self, work: Path) -> Path:
-        return store_folder(work) / f"{self.suite}_{self.set}_z{self.z:.2f}"
+        return paths.shards(work, self.suite, self.set, self.z)
 
     def describe(self) -> str:
         kind = "synthetic galaxies" if self.synthetic else "galaxies"
@@ -106,36 +111,36 @@ class Sample:
 @dataclass(frozen=True)
 class Manifest:
     work: Path
-    samples: list[Sample]
+    datasets: list[Dataset]
 
     @classmethod
     def read(cls, work: Path | str) -> Self:
-        path = manifest_path(Path(work))
+        path = paths.manifest(Path(work))
         if not path.exists():
             raise NotIngested(f"{work} holds no galaxies. Run `galpipe ingest` first, or name another --work folder.")
         status = path.stat()
-        return cls(Path(work), list(_read_samples(path, (status.st_ino, status.st_size, status.st_mtime_ns))))
+        return cls(Path(work), list(_read_datasets(path, (status.st_ino, status.st_size, status.st_mtime_ns))))
 
     def write(self) -> None:
         content = {
             "units": {name: definition.unit for name, definition in PROPERTIES.items()},
             "entry_fields": Entry._fields,
             "samples": [
-                {field.name: getattr(sample, field.name) for field in fields(sample)} for sample in self.samples
+                {field.name: getattr(dataset, field.name) for field in fields(dataset)} for dataset in self.datasets
             ],
-            "checksums": [sample.checksum for sample in self.samples],
+            "checksums": [dataset.checksum for dataset in self.datasets],
         }
-        write_json(manifest_path(self.work), content, FORMAT)
+        write_json(paths.manifest(self.work), content, FORMAT)
 
-    def find(self, suite: str, set: str | None = None, z: float = 0.0) -> Sample:
+    def find(self, suite: str, set: str | None = None, z: float = 0.0) -> Dataset:
         """Without `set`, the suite's only one, or else LH."""
-        of_suite = [sample for sample in self.samples if name_key(sample.suite) == name_key(suite)]
+        of_suite = [dataset for dataset in self.datasets if name_key(dataset.suite) == name_key(suite)]
         if not of_suite:
-            suites = ", ".join(dict.fromkeys(sample.suite for sample in self.samples))
+            suites = ", ".join(dict.fromkeys(dataset.suite for dataset in self.datasets))
             raise NotIngested(f"{suite} is not ingested; the store has {suites}.")
-        suite, sets = of_suite[0].suite, list(dict.fromkeys(sample.set for sample in of_suite))
+        suite, sets = of_suite[0].suite, list(dict.fromkeys(dataset.set for dataset in of_suite))
         set = set.upper() if set else sets[0] if len(sets) == 1 else "LH"
-        held = {sample.z: sample for sample in of_suite if sample.set == set}
+        held = {dataset.z: dataset for dataset in of_suite if dataset.set == set}
         if not held:
             raise NotIngested(f"{suite} {set} is not ingested; of {suite} the store has {', '.join(sets)}.")
         if (found := nearest(held, z)) is None:
@@ -144,21 +149,13 @@ class Manifest:
 
 
 @lru_cache(maxsize=4)
-def _read_samples(path: Path, version: object) -> list[Sample]:
+def _read_datasets(path: Path, version: object) -> list[Dataset]:
     """Parsed once for each `version` of the file: a campaign asks for it hundreds of times."""
     content = read_json(path, FORMAT)
     try:
-        samples = [Sample.from_json(sample) for sample in content["samples"]]
-        if [sample.checksum for sample in samples] != content["checksums"]:
+        datasets = [Dataset.from_json(dataset) for dataset in content["samples"]]
+        if [dataset.checksum for dataset in datasets] != content["checksums"]:
             raise ValueError("wrong checksum")
     except (ValueError, KeyError, TypeError, AttributeError) as error:
         raise GalpipeError(f"{path} is damaged ({error!r}). Delete it and run `galpipe ingest` again.") from error
-    return samples
-
-
-def store_folder(work: Path) -> Path:
-    return work / "store"
-
-
-def manifest_path(work: Path) -> Path:
-    return store_folder(work) / "manifest.json"
+    return datasets

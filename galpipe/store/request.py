@@ -16,7 +16,7 @@ class Request:
     suites: Sequence[str] = ()  # all that are there
     sets: Sequence[str] = ()
     redshifts: Sequence[float] = ()
-    mass_cut: float | None = None  # each sample's earlier one, or else MASS_CUT
+    mass_cut: float | None = None  # each dataset's earlier one, or else MASS_CUT
     skip_bad: bool = False
     prune: bool = False
 

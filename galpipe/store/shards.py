@@ -27,7 +27,7 @@ class DamagedShard(GalpipeError):
     """A shard is missing, or is not what was written."""
 
 
-class Box(NamedTuple):
+class StoredSimulation(NamedTuple):
     """One simulation's galaxies."""
 
     entry: Entry
@@ -43,7 +43,7 @@ def shard_paths(folder: Path, block: int) -> list[Path]:
     return sorted(folder.glob(f"{block:04d}-*.h5"))
 
 
-def write_shard(folder: Path, block: int, mass_cut: float, boxes: list[Box]) -> Shard:
+def write_shard(folder: Path, block: int, mass_cut: float, boxes: list[StoredSimulation]) -> Shard:
     entries = [box.entry for box in boxes]
     image = io.BytesIO()  # built in memory, since HDF5 does not recover from a full disk
     with h5py.File(image, "w") as file:
@@ -58,7 +58,7 @@ def write_shard(folder: Path, block: int, mass_cut: float, boxes: list[Box]) -> 
     return Shard(name, entries)
 
 
-def read_shard(path: Path) -> tuple[float, list[Box]]:
+def read_shard(path: Path) -> tuple[float, list[StoredSimulation]]:
     """Its mass cut and its simulations, once its checksum has been verified."""
     remedy = "Run `galpipe ingest` again, which rebuilds it."
     try:
@@ -76,7 +76,7 @@ def read_shard(path: Path) -> tuple[float, list[Box]]:
     boxes, stop = [], 0
     for entry in entries:
         rows = slice(stop, stop := stop + entry.galaxies)
-        boxes.append(Box(entry, subhalo[rows], properties[:, rows]))
+        boxes.append(StoredSimulation(entry, subhalo[rows], properties[:, rows]))
     return mass_cut, boxes
 
 

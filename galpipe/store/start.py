@@ -7,9 +7,9 @@ import sys
 from functools import partial
 from pathlib import Path
 
+from galpipe import paths
 from galpipe.errors import GalpipeError
 from galpipe.hardware import cores
-from galpipe.store.manifest import manifest_path
 from galpipe.store.request import Request
 from galpipe.store.world import World, launched_ranks
 
@@ -43,7 +43,7 @@ def find_mpiexec() -> str | None:
 
 
 def _refreshed(request: Request) -> bool:
-    if not manifest_path(request.work).exists():
+    if not paths.manifest(request.work).exists():
         return False
     from galpipe.store.ingest import ingest_if_quick
 

@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 POLL_SECONDS = 0.002  # MPI's own waiting spins, which would take a core from a rank that works
 INTERRUPTED = 130
 
-Job = TypeVar("Job")
+Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 
@@ -66,7 +66,7 @@ class World:
         for rank in self._waiting:
             self._communicator.send(None, rank)
 
-    def share(self, function: Callable[[Job], Result], jobs: Sequence[Job]) -> Iterator[tuple[int, Result]]:
+    def share(self, function: Callable[[Item], Result], jobs: Sequence[Item]) -> Iterator[tuple[int, Result]]:
         """Each job's index and result, as they come. A failure is raised once every rank has stopped."""
         numbered = list(enumerate(jobs))
         for rank in self._waiting:
@@ -95,7 +95,7 @@ class World:
                     time.sleep(POLL_SECONDS)
 
 
-def _outcomes(function: Callable[[Job], Result], jobs: list[tuple[int, Job]]) -> Iterator[tuple[int, Result] | str]:
+def _outcomes(function: Callable[[Item], Result], jobs: list[tuple[int, Item]]) -> Iterator[tuple[int, Result] | str]:
     """Numbered results, and then why they ended: "" if all were done."""
     try:
         for index, job in jobs:

@@ -12,8 +12,8 @@ import numpy as np
 import galpipe
 from galpipe.analysis.evaluate import evaluate
 from galpipe.analysis.ranking import rank_studies
-from galpipe.search.job import Job
-from galpipe.search.plan import Plan, save_job
+from galpipe.campaign.job import JobFile
+from galpipe.campaign.plan import Plan, save_job
 from galpipe.store.ingest import ingest
 from galpipe.store.request import Request
 from tests.catalog import trees
@@ -55,7 +55,7 @@ def finished_campaign(folder):
     add_suite(work, "Astrid", range(200))
     add_suite(work, "Astrid", range(60), snapshot=61, z=1.0)
     add_suite(work, "SIMBA", range(40, 140, 5), OFFSET)
-    save_job(work, Job.parse(JOB, "job"), "tests")
+    save_job(work, JobFile.parse(JOB, "job"), "tests")
     plan = Plan.of_last_launch(work)
     for study in plan.studies:
         options = study.spec.task.model_dump(exclude={"suites", "seed"})

@@ -4,8 +4,8 @@ import pytest
 from galpipe import GalpipeError, Model
 from galpipe.analysis.evaluate import evaluate
 from galpipe.analysis.results import Results
-from galpipe.search.job import Job
-from galpipe.search.plan import Plan
+from galpipe.campaign.job import JobFile
+from galpipe.campaign.plan import Plan
 from tests.analysis.planted import GALAXIES, JOB, OFFSET, WIDTH, add_suite, copy_of
 from tests.catalog.trees import listing
 
@@ -83,11 +83,11 @@ def test_a_test_that_the_model_refuses_is_named_and_the_rest_are_scored(planted,
 def test_missing_models_are_named(planted, tmp_path):
     work = copy_of(planted, tmp_path)
     untrained = JOB["study"][0] | {"name": "later", "epochs": 2}
-    evaluate(Plan.make(work, Job.parse({"study": [JOB["study"][0], untrained]}, "job")))
+    evaluate(Plan.make(work, JobFile.parse({"study": [JOB["study"][0], untrained]}, "job")))
     assert [study.name for study in Results.read(work).studies] == ["three"]
     assert "later has no model" in Results.read(work).left_out[-1]
     with pytest.raises(GalpipeError, match="has a model yet"):
-        evaluate(Plan.make(work, Job.parse({"study": [untrained]}, "job")))
+        evaluate(Plan.make(work, JobFile.parse({"study": [untrained]}, "job")))
 
 
 def test_a_lost_table_is_made_again_and_a_damaged_one_is_named(planted, tmp_path):

@@ -7,7 +7,7 @@ import pytest
 
 from galpipe.analysis import ranking
 from galpipe.analysis.elimination import Elimination
-from galpipe.model.task import Task
+from galpipe.dataset.task import Task
 from tests.analysis.planted import NOISE, STUDY, WIDTH, add_suite, copy_of
 from tests.conftest import run
 
@@ -45,7 +45,7 @@ def test_a_killed_ranking_resumes_to_the_same_answer(planted, tmp_path):
 
 def test_test_simulations_score_the_sets_but_do_not_choose_them(planted, tmp_path):
     work = copy_of(planted, tmp_path)
-    add_suite(work, "Astrid", [n for n in range(200) if TASK.sides.side(n) == "test"], offset=0.2)
+    add_suite(work, "Astrid", [n for n in range(200) if TASK.splits.of(n) == "test"], offset=0.2)
     before, after = ranking.rank(planted, TASK), ranking.rank(work, TASK)
     assert after[["property", "valid_rmse"]].equals(before[["property", "valid_rmse"]])
     assert (after["rmse"] > 3 * before["rmse"]).all()

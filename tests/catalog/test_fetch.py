@@ -13,7 +13,7 @@ from galpipe.catalog import layout
 from galpipe.catalog.parameters import read_table
 from galpipe.catalog.remote import server as server_module
 from galpipe.catalog.remote.partial import PartialFile
-from galpipe.catalog.remote.server import Server
+from galpipe.catalog.remote.server import Mirror
 from galpipe.catalog.remote.slim import fetch_slim
 from galpipe.catalog.subfind import FIELDS, read_catalog
 from galpipe.cli.fetch import fetch
@@ -91,7 +91,7 @@ def test_fetch_moves_little_more_than_the_fields_and_ingest_finds_the_same_galax
 @pytest.mark.parametrize("name", ["TNG100-2_fof_subhalo_tab_099.1.hdf5", "TNG100-2_fof_subhalo_tab_099.16.hdf5"])
 def test_files_that_arepo_wrote(real_data, tmp_path, name):
     with serve(real_data / "tng100", tmp_path / "nginx") as nginx:
-        fetch_slim(Server(nginx.url()), name, tmp_path / name)
+        fetch_slim(Mirror(nginx.url()), name, tmp_path / name)
         assert_frugal(nginx, name)
     assert_same_galaxies(tmp_path / name, nginx.root / name)
 
@@ -110,7 +110,7 @@ def test_a_server_with_one_range_a_request_or_none(nginx, raw, habit):
 def test_a_busy_server_is_left_alone_for_as_long_as_it_asks(nginx, raw, status):
     busy = nginx.home / f"answer-{status}"
     busy.touch()
-    fetch_slim(Server(nginx.url(), notify=lambda _: busy.unlink()), str(catalog(0)), raw / "slim.hdf5")
+    fetch_slim(Mirror(nginx.url(), notify=lambda _: busy.unlink()), str(catalog(0)), raw / "slim.hdf5")
     refused, answered, *_ = nginx.requests()
     assert (refused.status, answered.status) == (status, 206)
     assert answered.time - refused.time > 0.9  # Retry-After is 1 s, and the back-off alone far less
@@ -120,7 +120,7 @@ def test_a_busy_server_is_left_alone_for_as_long_as_it_asks(nginx, raw, status):
 @pytest.mark.parametrize(("habit", "least", "most"), [("slow", 4e6, 4.5e6), ("slow-whole", 124e6, 250e6)])
 def test_a_dropped_connection_goes_on_where_it_broke_or_without_ranges_starts_again(nginx, raw, habit, least, most):
     notes = []
-    server = Server(nginx.url(habit), notes.append)
+    server = Mirror(nginx.url(habit), notes.append)
     with ThreadPoolExecutor() as pool:
         fetching = pool.submit(fetch_slim, server, str(catalog(2)), raw / "slim.hdf5")
         wait_for(lambda: server.received > 1e6)

@@ -15,7 +15,7 @@ def test_the_mock_is_a_camels_tree_that_says_it_is_synthetic(tmp_path):
     raw, work = tmp_path / "raw", tmp_path / "work"
     assert write_mock(raw, 3) == 48
     ingest(Request(raw, work))
-    samples = Manifest.read(work).samples
+    samples = Manifest.read(work).datasets
     assert {(s.suite, s.z) for s in samples} == {
         (suite, z) for suite in CODES for z in (0, 1 if suite == "Astrid" else 1.05, 2, 3.01)
     }

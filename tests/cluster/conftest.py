@@ -2,7 +2,8 @@ import os
 
 import pytest
 
-from galpipe.cluster.postgres import Server, find_programs
+from galpipe import paths
+from galpipe.cluster.postgres import Postgres, find_programs
 from galpipe.errors import GalpipeError
 from galpipe.files import read_json
 from galpipe.search import server
@@ -31,6 +32,9 @@ def cluster(postgres):
 def own_server(postgres, tmp_path):
     """An environment whose GALPIPE_STORAGE names an empty server."""
     home = tmp_path / "own server"
-    with Server(home):
-        address, password = read_json(server.address_path(home), server.FORMAT), server.password_path(home).read_text()
+    with Postgres(home):
+        address, password = (
+            read_json(paths.database_address(home), server.FORMAT),
+            paths.database_password(home).read_text(),
+        )
         yield os.environ | {"GALPIPE_STORAGE": f"postgresql://galpipe:{password}@127.0.0.1:{address['port']}/postgres"}

@@ -7,6 +7,7 @@ from pathlib import Path
 import psutil
 import pytest
 
+from galpipe import paths
 from galpipe.cluster.campaign import Campaign
 from galpipe.files import read_json
 from galpipe.search import server
@@ -57,14 +58,14 @@ def preempt(work):
 
 def stop_database_for_30_seconds(work):
     run("scontrol", "requeuehold", job := job_of(work, "database"))
-    until(lambda: not server.address_path(work).exists())
+    until(lambda: not paths.database_address(work).exists())
     time.sleep(30)
     run("scontrol", "release", job)
 
 
 def move_database(work):
     def host():
-        return server.address_path(work).exists() and read_json(server.address_path(work), server.FORMAT)["host"]
+        return paths.database_address(work).exists() and read_json(paths.database_address(work), server.FORMAT)["host"]
 
     before, job = host(), job_of(work, "database")
     [node] = queue(f"--jobs={job}", "--format=%N")

@@ -8,7 +8,7 @@ import subprocess
 import psutil
 import pytest
 
-from galpipe.cluster.postgres import Server
+from galpipe.cluster.postgres import Postgres
 from galpipe.cluster.site import Site
 from galpipe.errors import GalpipeError
 from tests.cluster.campaigns import LAUNCH, LOCAL, ROOT, arguments, assert_full, launch, until, until_running, write_job
@@ -59,8 +59,8 @@ def test_a_local_run_on_postgresql_is_extended_on_the_journal(work, tmp_path, po
 
 
 def test_two_servers_never_open_one_folder_on_a_machine(tmp_path, postgres):
-    with Server(tmp_path), pytest.raises(GalpipeError, match="already exists"):
-        Server(tmp_path).__enter__()
+    with Postgres(tmp_path), pytest.raises(GalpipeError, match="already exists"):
+        Postgres(tmp_path).__enter__()
 
 
 def test_a_silent_slurm_never_means_training_on_the_login_node(work, sbatch_without_controller):

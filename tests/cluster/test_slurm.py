@@ -10,8 +10,8 @@ from contextlib import contextmanager
 import psutil
 import pytest
 
+from galpipe import paths
 from galpipe.cluster.campaign import Campaign
-from galpipe.search import server
 from tests.cluster.campaigns import (
     LAUNCH,
     LOCAL,
@@ -75,7 +75,7 @@ def test_the_two_commands_as_written(small_raw, tmp_path):
 
     with dashboard(work) as url:
         until_running(work)
-        password = server.password_path(work)
+        password = paths.database_password(work)
         spool = ROOT / os.environ["GALPIPE_TEST_CLUSTER"] / "state"
         assert files_and_processes_holding(password.read_text(), work, spool) == [password]
         assert stat.S_IMODE(password.stat().st_mode) == 0o600
@@ -91,7 +91,7 @@ def test_the_two_commands_as_written(small_raw, tmp_path):
         until_over(work)
         assert "on 8 ranks" in (home / f"galpipe-ingest-{ingest}.out").read_text()
         assert len({trial.user_attrs["worker"] for trial in assert_full(work, 20)}) > 1
-        assert not server.address_path(work).exists()
+        assert not paths.database_address(work).exists()
         shown = page_text(url.replace("/?", "/dashboard/studies/0/trials?"), tmp_path)
         assert re.search(r"20\s+Trials", shown) and "learning_rate" in shown, shown[-3000:]
 
@@ -112,7 +112,7 @@ def test_a_server_started_by_hand_is_the_only_one_and_extends_a_laptops_study(wo
     earlier = assert_full(work, 2, "journal")
     submit = ["sbatch", "--parsable", ROOT / "slurm/postgres.sh", "--work", work]
     first = run(*submit, cwd=tmp_path).strip()
-    until(server.address_path(work).exists)
+    until(paths.database_address(work).exists)
     run(*submit, cwd=tmp_path)
     until(lambda: queue("--format=%i") == [first])
     launch(work, 4)

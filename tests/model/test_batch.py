@@ -9,12 +9,12 @@ import galpipe
 from galpipe.catalog import layout
 from galpipe.catalog.mock import write_mock
 from galpipe.catalog.properties import PROPERTIES
-from galpipe.catalog.tables import table as table_module
 from galpipe.cli.predict import predict
 from galpipe.errors import GalpipeError
-from galpipe.model import catalogs
+from galpipe.model.combine import catalogs
 from galpipe.store.ingest import ingest
 from galpipe.store.request import Request
+from galpipe.tables import table as table_module
 from tests.conftest import run
 
 MOMENTS = ["Omega_m_mean", "Omega_m_std"]

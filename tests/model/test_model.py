@@ -14,8 +14,8 @@ from galpipe import GalpipeError, Model
 from galpipe.catalog.mock import write_mock
 from galpipe.catalog.properties import PROPERTIES
 from galpipe.cli import app
-from galpipe.model.data import TrainingData, galaxies
-from galpipe.model.task import Task
+from galpipe.dataset.galaxies import TrainingData, galaxies
+from galpipe.dataset.task import Task
 from galpipe.store.ingest import ingest
 from galpipe.store.manifest import Manifest
 from galpipe.store.request import Request

@@ -5,12 +5,12 @@ import torch
 from optuna.trial import TrialState
 
 from galpipe import GalpipeError, Model
+from galpipe.campaign.job import JobFile
+from galpipe.campaign.plan import Plan
 from galpipe.model.examples import Galaxies
-from galpipe.model.trainer import Diverged, Trainer
+from galpipe.nn.trainer import Diverged, Trainer
 from galpipe.search.final import clearly_lower
-from galpipe.search.job import Job
-from galpipe.search.plan import Plan
-from galpipe.search.queue import Queue, Shift
+from galpipe.search.queue import Queue, Wave
 from galpipe.search.space import default_point, suggest
 from galpipe.search.storage import Journal
 from galpipe.search.worker import Worker
@@ -18,15 +18,17 @@ from galpipe.search.worker import Worker
 
 @pytest.fixture
 def study(work):
-    return Plan.make(work, Job.parse({"study": [{"name": "a", "suites": ["Astrid"], "epochs": 0.2}]}, "job")).studies[0]
+    return Plan.make(
+        work, JobFile.parse({"study": [{"name": "a", "suites": ["Astrid"], "epochs": 0.2}]}, "job")
+    ).studies[0]
 
 
 def queue(study, number=1, trials=3):
-    return Queue(Journal(study.work), study, Shift("launch", number, trials))
+    return Queue(Journal(study.work), study, Wave("launch", number, trials))
 
 
 def worker(study, trials, launch="launch"):
-    return Worker(study, Journal(study.work), Shift(launch, 1, trials), "worker", torch.device("cpu"))
+    return Worker(study, Journal(study.work), Wave(launch, 1, trials), "worker", torch.device("cpu"))
 
 
 def test_many_workers_run_exactly_the_trials_asked_for(study):

@@ -72,7 +72,7 @@ def publish(folder, boxes):
 
 def test_every_layout_gives_the_same_store(tmp_path, work, ingested, boxes):
     ingested(lay_out(tmp_path / "2024", boxes, f"{SET}/LH_%d/{NEW}", TABLE))
-    expected, (reference,) = load(work, "Astrid"), Manifest.read(work).samples
+    expected, (reference,) = load(work, "Astrid"), Manifest.read(work).datasets
     assert len(expected) == sum(len(box["Mstar"]) for box in boxes)
     for name, (start, pattern, table, options) in LAYOUTS.items():
         shutil.rmtree(work)
@@ -81,7 +81,7 @@ def test_every_layout_gives_the_same_store(tmp_path, work, ingested, boxes):
         before = listing(root)
         ingested(root / start)
         assert listing(root) == before
-        assert [(s.label, s.checksum) for s in Manifest.read(work).samples] == [(reference.label, reference.checksum)]
+        assert [(s.label, s.checksum) for s in Manifest.read(work).datasets] == [(reference.label, reference.checksum)]
         pd.testing.assert_frame_equal(load(work, "Astrid"), expected, check_exact=True, obj=name)
 
     shutil.rmtree(work)
@@ -110,7 +110,7 @@ def test_old_and_new_names_mix_and_headers_decide_the_redshift(raw, work, ingest
     catalog(raw, 1).rename(catalog(raw, 1).with_name(OLD))
     write_tree(raw, [0, 1, 2, 40, 41], snapshot=33, z=2.9)
     ingested()
-    assert {sample.z: len(sample.counts) for sample in Manifest.read(work).samples} == {0: 5, 2.9: 5}
+    assert {sample.z: len(sample.counts) for sample in Manifest.read(work).datasets} == {0: 5, 2.9: 5}
 
 
 def test_z_takes_the_nearest_snapshot_and_records_the_true_redshift(tmp_path, work, ingested):
@@ -127,7 +127,7 @@ def test_without_z_rare_snapshots_are_passed_over_and_of_many_the_papers_are_tak
     for number in range(10):
         write_tree(tmp_path / "full", [0], snapshot=number, z=number / 2)
     assert "passed over z = 0.5, 1.5, 2.5, 3.5, 4, 4.5" in ingested(tmp_path / "full")
-    assert [sample.z for sample in Manifest.read(work).samples] == [0, 1, 2, 3]
+    assert [sample.z for sample in Manifest.read(work).datasets] == [0, 1, 2, 3]
 
 
 def test_sets_are_told_apart_by_their_folders_and_1p_is_numbered_by_row(raw, work, ingested):
@@ -146,7 +146,7 @@ def test_another_box_is_another_suite_and_dark_twins_are_passed_over(raw, work, 
     write_table(raw / TABLE.replace("L25n256", "L50n512"))
     dark = write_catalog(raw / "FOF_Subfind/Astrid_DM/L25n256/LH/LH_0" / NEW, subhalos(0)).parent
     assert "Astrid_DM LH: passed over, as dark-matter-only" in ingested()
-    assert [sample.suite for sample in Manifest.read(work).samples] == ["Astrid", "Astrid-L50n512"]
+    assert [sample.suite for sample in Manifest.read(work).datasets] == ["Astrid", "Astrid-L50n512"]
     with pytest.raises(GalpipeError, match="dark-matter-only"):
         ingested(dark)
 

@@ -4,10 +4,10 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from galpipe import GalpipeError, load
+from galpipe import GalpipeError, load, paths
 from galpipe.catalog.parameters import SIX
 from galpipe.store import shards
-from galpipe.store.manifest import Manifest, NotIngested, manifest_path
+from galpipe.store.manifest import Manifest, NotIngested
 from tests.catalog.trees import NAMES, SET, TABLE, omega_m, subhalos, write_tree
 
 
@@ -79,7 +79,7 @@ def test_what_is_missing_is_told_what_is_there(work, ingested, asked, said):
 )
 def test_a_bad_manifest_is_refused_and_the_shards_outlive_it(work, ingested, change, cause):
     ingested()
-    path = manifest_path(work)
+    path = paths.manifest(work)
     path.write_text(change(path.read_text()))
     for attempt in (lambda: load(work, "Astrid"), ingested):
         with pytest.raises(GalpipeError, match=f"manifest.json {cause}"):

@@ -13,9 +13,9 @@ import numpy as np
 import psutil
 import pytest
 
-from galpipe import load
+from galpipe import load, paths
 from galpipe.store import start
-from galpipe.store.manifest import Manifest, manifest_path
+from galpipe.store.manifest import Manifest
 from tests.catalog.trees import catalog, omega_m, subhalos, write_catalog, write_tree
 from tests.conftest import require, run
 
@@ -35,7 +35,7 @@ def test_any_number_of_ranks_gives_the_real_galaxies(real_data, tmp_path):
     for ranks in (1, 2, 4):
         said = run("mpiexec", "-n", ranks, *INGEST, raw, "--work", tmp_path / str(ranks))
         assert "586,822 galaxies" in said and "896 of 1,024" in said and f"on {ranks} rank" in said
-    assert len({manifest_path(tmp_path / ranks).read_bytes() for ranks in "124"}) == 1
+    assert len({paths.manifest(tmp_path / ranks).read_bytes() for ranks in "124"}) == 1
     frame = load(tmp_path / "2", "Astrid", "SB7")
     with h5py.File(real_data / "astrid_sb7.h5") as real:
         for name, values in real.items():

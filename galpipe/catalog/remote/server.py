@@ -49,7 +49,7 @@ class Transient(Exception):
         self.retry_after = retry_after
 
 
-class Server:
+class Mirror:
     """Safe to share among threads. `url` is the address without its password."""
 
     def __init__(self, url: str, notify: Callable[[str], None] = print) -> None:

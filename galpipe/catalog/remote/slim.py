@@ -14,7 +14,7 @@ import h5py
 import numpy as np
 
 from galpipe.catalog.remote.partial import Absent, PartialFile, Span, merge
-from galpipe.catalog.remote.server import MAX_BYTES, Server, Unavailable
+from galpipe.catalog.remote.server import MAX_BYTES, Mirror, Unavailable
 from galpipe.catalog.subfind import FIELDS, FLAG, UNITS
 from galpipe.files import atomic
 
@@ -24,7 +24,7 @@ BLOCK = 2048  # HDF5 gathers its nodes in blocks of this size
 MAX_ROUNDS = 100
 
 
-def fetch_slim(server: Server, path: str, target: Path) -> None:
+def fetch_slim(server: Mirror, path: str, target: Path) -> None:
     with PartialFile() as file:
         try:
             _gather(server, path, file)
@@ -57,7 +57,7 @@ def _fields(catalog: h5py.File) -> dict[str, np.ndarray]:
     return {name: subhalos[name][()] for name in (*FIELDS, FLAG) if name != FLAG or name in subhalos}
 
 
-def _gather(server: Server, path: str, file: PartialFile) -> None:
+def _gather(server: Mirror, path: str, file: PartialFile) -> None:
     spans = [(0, HEAD)]
     for _ in range(MAX_ROUNDS):
         server.fill(path, file, merge(spans, bridge=2 * BLOCK))

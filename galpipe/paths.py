@@ -1,0 +1,84 @@
+"""Where everything lies in a work folder. docs/formats.md says what each file holds."""
+
+from pathlib import Path
+
+
+def store(work: Path) -> Path:
+    return work / "store"
+
+
+def manifest(work: Path) -> Path:
+    return store(work) / "manifest.json"
+
+
+def shards(work: Path, suite: str, set: str, z: float) -> Path:
+    return store(work) / f"{suite}_{set}_z{z:.2f}"
+
+
+def mock_catalogs(work: Path) -> Path:
+    return work / "mock"
+
+
+def job_record(work: Path) -> Path:
+    return work / "job.json"
+
+
+def launch_record(work: Path) -> Path:
+    return work / "launch.json"
+
+
+def launch_lock(work: Path) -> Path:
+    return work / "launch.lock"
+
+
+def logs(work: Path) -> Path:
+    return work / "logs"
+
+
+def database(work: Path) -> Path:
+    return work / "database"
+
+
+def database_address(work: Path) -> Path:
+    """Present while the work folder's server runs."""
+    return database(work) / "address.json"
+
+
+def database_password(work: Path) -> Path:
+    return database(work) / "password"
+
+
+def study(work: Path, key: str) -> Path:
+    return work / "studies" / key
+
+
+def journal(work: Path) -> Path:
+    return work / "studies" / "journal.log"
+
+
+def owner(work: Path) -> Path:
+    return work / "studies" / "owner.json"
+
+
+def tallies(work: Path) -> Path:
+    return work / "studies" / "tallies"
+
+
+def model(work: Path, name: str) -> Path:
+    return work / "models" / f"{name}.safetensors"
+
+
+def results_record(work: Path) -> Path:
+    return work / "results" / "campaign.json"
+
+
+def study_results(work: Path, name: str) -> Path:
+    return work / "results" / "studies" / name
+
+
+def rankings(work: Path) -> Path:
+    return work / "results" / "rankings"
+
+
+def report(work: Path) -> Path:
+    return work / "report"

@@ -1,0 +1,134 @@
+"""CSV, TSV, whitespace columns and ECSV. Every cell is kept as the text that it is."""
+
+import csv
+from collections.abc import Collection, Iterator
+from dataclasses import replace
+from functools import partial
+from itertools import chain, islice, takewhile
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from galpipe.catalog.text import HEAD, WHITESPACE, Dialect, read_lines, sniff
+from galpipe.errors import GalpipeError
+from galpipe.tables.table import TableReader, as_numbers, batch_rows, is_among
+from galpipe.tables.units import astropy_header
+
+MAX_ECSV_HEADER = 20_000  # lines
+MAX_BLOCK = 50_000_000  # characters in memory at a time
+_TOTALS = r"(?i)^((grand |sub)?totals?|sum)[ :]*$"
+
+
+def open_delimited(path: Path, known: Collection[str]) -> TableReader:
+    dialect = sniff(path, partial(is_among, names=known))
+    if not dialect.names:
+        raise GalpipeError(
+            f"{path} has no row of column names in its first {HEAD:,} lines. Name the columns {', '.join(known)}."
+        )
+    names = list(dialect.names)
+    while not names[-1]:  # spreadsheets pad rows with separators
+        names.pop()
+    dialect = replace(dialect, names=tuple(names))
+    units = [""] * len(names)
+    line, first = next(dialect.rows(path), (0, []))
+    if _is_unit_row(first, dialect, known):
+        units, dialect = [cell.strip("[]") for cell in first], replace(dialect, skip=line)
+    return TableReader(path, names, units, partial(_batches, path, dialect), dialect.decimal)
+
+
+def open_ecsv(path: Path, known: Collection[str]) -> TableReader:
+    lines = list(takewhile(lambda line: line[:1] in ("#", ""), islice(read_lines(path), MAX_ECSV_HEADER)))
+    units, separator = astropy_header(path, [line[2:] for line in lines[1:]])
+    dialect = Dialect(separator, names=tuple(units), skip=len(lines) + 1)
+    header = next(islice(read_lines(path), len(lines), None), "")
+    if dialect.split(header) != [" ".join(name.split()) for name in units]:
+        raise GalpipeError(f"{path}, line {dialect.skip}: these are not the columns that its ECSV header lists.")
+    return TableReader(path, dialect.names, list(units.values()), partial(_batches, path, dialect))
+
+
+def _is_unit_row(row: list[str], dialect: Dialect, known: Collection[str]) -> bool:
+    """Text, and no number, under the names of the properties."""
+    if len(row) < len(dialect.names):
+        return False
+    cells = [cell for name, cell in zip(dialect.names, row, strict=False) if is_among(name, known)]
+    values, first_text = as_numbers(pa.array(cells), dialect.decimal)
+    return first_text is not None and bool(np.isnan(values).all())
+
+
+def _batches(path: Path, dialect: Dialect) -> Iterator[list[pa.Array]]:
+    width = len(dialect.names)
+    for lines, rows in _rows(path, dialect):
+        keep = _hold_data(rows, dialect)
+        lines, rows = lines[keep], rows if keep.all() else rows.filter(keep)
+        lengths = pc.list_value_length(rows).to_numpy()
+        surplus = pc.utf8_trim_whitespace(pc.binary_join(pc.list_slice(rows, width), ""))
+        for row in np.flatnonzero((lengths < width) | (pc.binary_length(surplus).to_numpy() > 0))[:1]:
+            raise GalpipeError(
+                f"{path}, line {lines[row]}: {lengths[row]} cells under {width} column names. "
+                "Give every column a name and every row all its cells, and quote cells that hold the separator."
+            )
+        starts = rows.offsets.to_numpy()[:-1]
+        columns = [rows.values.take(starts + column) for column in range(width)]
+        if (row := pc.index(pc.match_substring_regex(columns[0], _TOTALS), True).as_py()) >= 0:
+            raise GalpipeError(f"{path}, line {lines[row]}: a row of totals is no galaxy. Delete it, or rename it.")
+        yield columns
+
+
+def _rows(path: Path, dialect: Dialect) -> Iterator[tuple[np.ndarray, pa.ListArray]]:
+    """Line numbers and lists of cells. Arrow splits lines without quotes, several times faster than `csv` does."""
+    lines, done = islice(read_lines(path), dialect.skip, None), dialect.skip
+    while block := _next_block(lines, batch_rows(dialect.names)):
+        if any('"' in line for line in block):
+            numbers, rows, done = _split_quoted(path, chain(block, lines), len(block), done, dialect.separator)
+        else:
+            numbers, rows = done + 1 + np.arange(len(block)), _split(pa.array(block), dialect.separator)
+            done += len(block)
+        yield numbers, rows
+
+
+def _next_block(lines: Iterator[str], count: int) -> list[str]:
+    block, characters = [], MAX_BLOCK
+    for line in islice(lines, count):
+        block.append(line)
+        if (characters := characters - len(line)) < 0:
+            break
+    return block
+
+
+def _split(lines: pa.Array, separator: str) -> pa.ListArray:
+    if separator == WHITESPACE:
+        return pc.ascii_split_whitespace(pc.ascii_trim_whitespace(lines))
+    rows = pc.split_pattern(lines, separator)
+    return pa.ListArray.from_arrays(rows.offsets, pc.ascii_ltrim(rows.values, " "))
+
+
+def _split_quoted(
+    path: Path, lines: Iterator[str], count: int, done: int, separator: str
+) -> tuple[np.ndarray, pa.ListArray, int]:
+    """Takes `count` lines, and more if a quoted cell runs on."""
+    if separator == WHITESPACE:
+        lines = (line.replace("\t", " ").strip() for line in lines)
+    reader = csv.reader((f"{line}\n" for line in lines), delimiter=separator, skipinitialspace=True, strict=True)
+    numbers, rows = [], []
+    try:
+        while reader.line_num < count:
+            numbers.append(done + reader.line_num + 1)
+            rows.append(tuple(next(reader)) or ("",))
+    except csv.Error as error:
+        raise GalpipeError(
+            f'{path}, line {numbers[-1]}: a quoted cell does not end properly ({error}). Inside quotes, write " as "".'
+        ) from error
+    return np.array(numbers), pa.array(rows, pa.list_(pa.string())), done + reader.line_num
+
+
+def _hold_data(rows: pa.ListArray, dialect: Dialect) -> np.ndarray:
+    """False for empty rows, rules and comments. Between separators, a full row that begins like #12 is data."""
+    first = pc.list_element(rows, 0)
+    comment = pc.starts_with(first, "#")
+    if dialect.separator != WHITESPACE:
+        short = pc.less(pc.list_value_length(rows), len(dialect.names))
+        comment = pc.or_(pc.and_(comment, short), pc.match_substring_regex(first, r"^#+(\s|$)"))
+    empty = pc.equal(pc.utf8_trim(pc.binary_join(rows, ""), " \t\n\N{NO-BREAK SPACE}-"), "")
+    return ~pc.or_(comment, empty).to_numpy(zero_copy_only=False)

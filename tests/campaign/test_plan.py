@@ -1,0 +1,68 @@
+import shutil
+
+import pytest
+
+from galpipe import GalpipeError
+from galpipe.campaign.job import JobFile
+from galpipe.campaign.plan import Plan
+from galpipe.store.ingest import ingest
+from galpipe.store.request import Request
+from galpipe.templates import TEMPLATES
+
+STUDY = '[[study]]\nname = "a"\nsuites = ["Astrid"]\n'
+
+
+def key(work, **settings):
+    return (
+        Plan.make(work, JobFile.parse({"study": [{"name": "a", "suites": ["Astrid"]} | settings]}, "job"))
+        .studies[0]
+        .key
+    )
+
+
+def test_the_paper_runs_on_what_is_there_and_says_what_is_not(small_store):
+    plan = Plan.make(small_store, JobFile.read(TEMPLATES / "jobs/paper.toml"))
+    assert [study.name for study in plan.studies] == ["astrid-six", "simba", "astrid", "astrid-z1", "simba+astrid"]
+    assert [test.sample.label for test in plan.studies[2].tests] == ["SIMBA LH z=0", "Astrid LH z=0", "Astrid LH z=1"]
+    assert any("Magneticum" in line for line in plan.left_out) and any("astrid-z3" in line for line in plan.left_out)
+
+
+def test_a_study_is_named_by_just_what_it_uses(work, small_raw, tmp_path):
+    before, narrow = key(work), key(work, split="0-19,20-24,25-39")
+    ingest(Request(small_raw, work, ["IllustrisTNG"], (), [0]))
+    ingest(Request(small_raw, work, ["Astrid"], (), [0], mass_cut=2e8))
+    assert key(work, mass_cut=5e8, set="LH", figures=[2], tests=[{"suite": "SIMBA"}]) == before
+    changes = [{}, {"seed": 1}, {"recipe": "paper"}, {"epochs": 1}, {"errors": {"Vmax": 0.1}}, {"balance": True}]
+    assert len({before, *(key(work, **change) for change in changes)}) == 1 + len(changes)
+    fewer = shutil.copytree(small_raw, tmp_path / "fewer", ignore=shutil.ignore_patterns("LH_3?"))
+    ingest(Request(fewer, work, ["Astrid"], (), [0], mass_cut=5e8, prune=True))
+    assert key(work) != before and key(work, split="0-19,20-24,25-39") == narrow
+
+
+def test_a_job_saved_on_windows_is_the_same_job(tmp_path):
+    (tmp_path / "clean.toml").write_text(STUDY)
+    (tmp_path / "windows.toml").write_bytes(f"\n{STUDY}\n".replace("\n", "\r\n").encode("utf-8-sig"))
+    assert JobFile.read(tmp_path / "windows.toml") == JobFile.read(tmp_path / "clean.toml")
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        (STUDY + "recipie = 'fast'", "study #1: unknown key 'recipie'; the valid keys are .*recipe"),
+        (STUDY + "recipe = 'slow'", "'fast' or 'paper'"),
+        (STUDY + "z = 0,5", "not valid TOML"),
+        (STUDY + "errors = {Colour = 0.1}", "'Colour' has an error"),
+        (STUDY + "given = ['Omega_m']", "named twice"),
+        (STUDY + STUDY, "two studies are named"),
+        (STUDY.replace('"a"', '"../a"'), "name"),
+        (STUDY.replace("[[study]]", "[study]"), r"\[\[study\]\]"),
+        ("a = " + "[" * 5000, "not valid TOML"),
+        ("#" * 2_000_000, "limit"),
+        ("", "study"),
+    ],
+    ids=lambda text: text[-20:],
+)
+def test_a_bad_job_file_is_explained(tmp_path, text, message):
+    (tmp_path / "job.toml").write_text(text)
+    with pytest.raises(GalpipeError, match=rf"job\.toml.*{message}"):
+        JobFile.read(tmp_path / "job.toml")
