@@ -23,7 +23,7 @@ def key(work, **settings):
 def test_the_paper_runs_on_what_is_there_and_says_what_is_not(small_store):
     plan = Plan.make(small_store, JobFile.read(TEMPLATES / "jobs/paper.toml"))
     assert [study.name for study in plan.studies] == ["astrid-six", "simba", "astrid", "astrid-z1", "simba+astrid"]
-    assert [test.sample.label for test in plan.studies[2].tests] == ["SIMBA LH z=0", "Astrid LH z=0", "Astrid LH z=1"]
+    assert [test.dataset.label for test in plan.studies[2].tests] == ["SIMBA LH z=0", "Astrid LH z=0", "Astrid LH z=1"]
     assert any("Magneticum" in line for line in plan.left_out) and any("astrid-z3" in line for line in plan.left_out)
 
 
