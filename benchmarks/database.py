@@ -17,7 +17,7 @@ from galpipe.search.queue import Queue, Wave
 from galpipe.search.space import suggest
 from galpipe.search.storage import Database, Journal
 
-WORKERS, ROUNDS = 64, 8
+WORKERS, REPORTS = 64, 8
 FORK = multiprocessing.get_context("fork")
 BARRIER = FORK.Barrier(WORKERS)
 
@@ -29,8 +29,8 @@ def pull(study: StudyPlan, trials: int, seconds: float, name: int) -> list[tuple
     start = time.time()
     while trial := queue.claim(str(name)):
         suggest(trial, study.spec)
-        for number in range(ROUNDS):
-            time.sleep(seconds / ROUNDS)
+        for number in range(REPORTS):
+            time.sleep(seconds / REPORTS)
             trial.report(random.random(), number)
             trial.should_prune()
         trial.set_user_attr("training_seconds", seconds)

@@ -54,7 +54,7 @@ class Download:
             (download.present if _is_whole(raw / path) else download.pending).append(path)
         return download
 
-    def sample(self) -> int:
+    def fetch_first(self) -> int:
         """Fetch one catalog of each snapshot, to learn that the server has it. Returns the bytes that all will take."""
         total = 0
         for name in dict.fromkeys(path.name for path in self.pending):

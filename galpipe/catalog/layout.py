@@ -7,7 +7,7 @@ from pathlib import Path
 from galpipe.errors import GalpipeError
 
 SUITES = ("Astrid", "IllustrisTNG", "SIMBA", "Magneticum", "Swift-EAGLE", "Ramses", "Enzo", "CROCODILE", "Obsidian")
-BOX = "L25n256"
+VOLUME = "L25n256"
 PAPER_REDSHIFTS = (0.0, 1.0, 2.0, 3.0)
 Z_TOLERANCE = 0.1
 SET = re.compile(r"(?i:LH|CV|EX|BE|SB\d+|1P)|[A-Z]{2}\d*", re.ASCII)
@@ -64,14 +64,14 @@ def snapshot(suite: str, z: float) -> tuple[int, float]:
 
 
 def catalog_path(suite: str, set: str, simulation: str, snapshot: int) -> Path:
-    return Path("FOF_Subfind", suite, BOX, set, simulation, f"groups_{snapshot:03d}.hdf5")
+    return Path("FOF_Subfind", suite, VOLUME, set, simulation, f"groups_{snapshot:03d}.hdf5")
 
 
 def table_path(suite: str, set: str) -> Path:
-    return Path("Parameters", suite, f"CosmoAstroSeed_{suite.replace('-', '')}_{BOX}_{set}.txt")
+    return Path("Parameters", suite, f"CosmoAstroSeed_{suite.replace('-', '')}_{VOLUME}_{set}.txt")
 
 
 def info_path(suite: str, set: str) -> Path:
     """The file that names the columns of a Sobol set's table, which SB28's own does not."""
     suffix = "txt" if suite == "IllustrisTNG" else "csv"
-    return Path("Parameters", suite, f"Info_{suite}_{BOX}_{set.removeprefix('SB')}params.{suffix}")
+    return Path("Parameters", suite, f"Info_{suite}_{VOLUME}_{set.removeprefix('SB')}params.{suffix}")

@@ -7,13 +7,13 @@ from dataclasses import dataclass, field
 from functools import cache
 from pathlib import Path
 
-from galpipe.catalog.layout import BOX, SET, SUITES, canonical_suite, name_key, table_path
+from galpipe.catalog.layout import SET, SUITES, VOLUME, canonical_suite, name_key, table_path
 from galpipe.catalog.parameters import simulation_name
 from galpipe.catalog.published import GALAXIES
 from galpipe.errors import GalpipeError
 
 MAX_DEPTH = 7  # folders below the raw tree's root; the public tree has 5
-BOX_FOLDER = re.compile(r"L\d+n\d+")
+VOLUME_FOLDER = re.compile(r"L\d+n\d+")
 GENERIC_FOLDERS = ("fofsubfind", "sims")
 
 
@@ -45,7 +45,7 @@ class Holding:
             for names in [anywhere + within_suite if own else anywhere]
             for path in _entries(place)
             if path.suffix.lower() in (".txt", ".csv", ".tsv")
-            and (key := name_key(path.stem.replace(BOX, ""))) in names
+            and (key := name_key(path.stem.replace(VOLUME, ""))) in names
         ]
         if not found:
             raise GalpipeError(
@@ -119,7 +119,7 @@ def _walk(path: Path, depth: int, seen: set[Path]) -> Iterator[Path]:
 
 def _suite_folder(home: Path) -> Path:
     def is_generic(name: str) -> bool:
-        return bool(SET.fullmatch(name) or BOX_FOLDER.fullmatch(name)) or name_key(name) in GENERIC_FOLDERS
+        return bool(SET.fullmatch(name) or VOLUME_FOLDER.fullmatch(name)) or name_key(name) in GENERIC_FOLDERS
 
     return next(folder for folder in (home, *home.parents) if not is_generic(folder.name))
 
@@ -134,8 +134,8 @@ def _suite(home: Path) -> str:
     if len(in_tables) == 1 and not is_dark(folder.name):
         names += in_tables
     suite = next((suite for suite in map(canonical_suite, names) if suite in SUITES), folder.name)
-    boxes = [place.name for place in inside if BOX_FOLDER.fullmatch(place.name) and place.name != BOX]
-    return "-".join([suite, *boxes])
+    volumes = [place.name for place in inside if VOLUME_FOLDER.fullmatch(place.name) and place.name != VOLUME]
+    return "-".join([suite, *volumes])
 
 
 def is_dark(suite: str) -> bool:

@@ -23,21 +23,21 @@ def launch(
     dry_run: Annotated[bool, Option("--dry-run", help="Print the plan and the sbatch scripts; start nothing.")] = False,
 ) -> None:
     """Search, train, evaluate and report: on Slurm where it is installed, or else on this machine."""
-    from galpipe.cluster.start import Launch
+    from galpipe.cluster.start import Proposal
     from galpipe.cluster.watch import Watch
 
-    planned = Launch.prepare(work, job, site, trials, workers)
+    planned = Proposal.prepare(work, job, site, trials, workers)
     print(*planned.describe(), *(planned.scripts() if dry_run else ()), sep="\n", flush=True)
     if dry_run:
         return
-    with Watch(planned.campaign) as watch:
-        campaign = planned.start(watch.tick)
-        if campaign != planned.campaign:
+    with Watch(planned.launch) as watch:
+        started = planned.start(watch.tick)
+        if started != planned.launch:
             print("This campaign is running already, so nothing more was started.")
-        if not wait and (campaign.on_slurm or campaign != planned.campaign):
+        if not wait and (started.on_slurm or started != planned.launch):
             print("Follow it with `galpipe status` or `galpipe dashboard`; end it with `galpipe cancel`.")
             return
-        outcome = watch.wait(campaign)
+        outcome = watch.wait(started)
     if outcome.state != "done":
         raise GalpipeError(f"The campaign ended as {outcome.state}. {outcome}")
     print(outcome)

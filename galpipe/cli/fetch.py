@@ -42,7 +42,7 @@ def fetch(
             f"{download.suite} {download.set} at {list_redshifts(download.redshifts)}: "
             f"{wanted:,} catalogs to fetch from {server.url}, {len(download.present):,} already in {raw}."
         )
-        if size := download.sample():
+        if size := download.fetch_first():
             console.print(f"Judging by the first, that is about {decimal(size)}.")
         columns = (*Progress.get_default_columns(), MofNCompleteColumn())
         with Progress(*columns, console=console, transient=True) as bar, closing(download.run(workers)) as results:

@@ -23,13 +23,13 @@ def init(folder: Annotated[Path, typer.Argument(help="Where to write them.")] = 
 
 
 def doctor(raw: Raw = RAW, work: Work = WORK, site: SiteFile = None) -> None:
-    """Check MPI, Slurm, the GPU, the database and the paths, and say how to mend each."""
+    """Check MPI, Slurm, the GPU, the database and the paths, and say how to fix each."""
     from galpipe.cluster.doctor import examine
     from galpipe.cluster.site import Site
 
     healthy = True
     for name, passed, finding in examine(raw, work, Site.read(site)):
-        print(f"{'ok  ' if passed else 'MEND'} {name}: {finding}", flush=True)
+        print(f"{'ok  ' if passed else 'Fix '} {name}: {finding}", flush=True)
         healthy &= passed
     raise typer.Exit(0 if healthy else 1)
 

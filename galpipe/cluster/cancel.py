@@ -4,16 +4,16 @@ import time
 from pathlib import Path
 
 from galpipe.cluster import slurm
-from galpipe.cluster.campaign import STAGES, Campaign, Outcome, job_name
-from galpipe.cluster.stages import archive
+from galpipe.cluster.context import STAGES, Launch, Outcome, job_name
+from galpipe.cluster.studies import archive
 
 
 def cancel(work: Path) -> bool:
     """Whether there was anything to end. Returns once it has ended."""
-    campaign = Campaign.last(work)
-    if campaign and not campaign.on_slurm and not campaign.ending and (launcher := campaign.launcher.process()):
+    launch = Launch.last(work)
+    if launch and not launch.on_slurm and not launch.ending and (launcher := launch.launcher.process()):
         launcher.terminate()
-        while campaign.launcher.process():
+        while launch.launcher.process():
             time.sleep(0.1)
         return True
 
@@ -23,9 +23,9 @@ def cancel(work: Path) -> bool:
     if not queued(*STAGES):
         return False
     slurm.cancel(queued(*STAGES[1:]))
-    if campaign and not campaign.ending:
-        archive(campaign)
-        campaign.end(Outcome("cancelled", "Finished trials are kept: launch again to go on."))
+    if launch and not launch.ending:
+        archive(launch)
+        launch.end(Outcome("cancelled", "Finished trials are kept: launch again to go on."))
     while jobs := queued(*STAGES):  # a review may have been submitting more
         slurm.cancel(job for job in jobs if job.state != "COMPLETING")
         time.sleep(1)

@@ -11,7 +11,7 @@ from wsgiref.types import StartResponse, WSGIApplication, WSGIEnvironment
 
 import optuna_dashboard
 
-from galpipe.cluster.campaign import Campaign
+from galpipe.cluster.context import Launch
 from galpipe.errors import GalpipeError
 from galpipe.search import server
 from galpipe.search.storage import Database, Journal
@@ -24,7 +24,7 @@ class Dashboard:
     """
 
     def __init__(self, work: Path) -> None:
-        if not Campaign.last(work):
+        if not Launch.last(work):
             raise GalpipeError(f"Nothing has been launched in {work}. Launch first, or name another --work.")
         self.work, self.token = work, secrets.token_urlsafe(24)
         self._apps: dict[tuple[str, bool], WSGIApplication] = {}
@@ -55,17 +55,17 @@ class Dashboard:
         return secrets.compare_digest(text.encode(), self.token.encode())
 
     def _app(self) -> WSGIApplication:
-        campaign = Campaign.last(self.work)
-        assert campaign
-        live = campaign.storage_kind == "postgresql" and not campaign.ending and self._answers(campaign)
-        if (key := (campaign.id, live)) not in self._apps:
-            storage = Database(self.work, campaign.external, patience=0) if live else Journal(self.work)
+        launch = Launch.last(self.work)
+        assert launch
+        live = launch.storage_kind == "postgresql" and not launch.ending and self._answers(launch)
+        if (key := (launch.id, live)) not in self._apps:
+            storage = Database(self.work, launch.external, patience=0) if live else Journal(self.work)
             self._apps[key] = optuna_dashboard.wsgi(storage.backend)
         return self._apps[key]
 
-    def _answers(self, campaign: Campaign) -> bool:
+    def _answers(self, launch: Launch) -> bool:
         try:
-            server.check(self.work, campaign.external)
+            server.check(self.work, launch.external)
         except GalpipeError:
             return False
         return True

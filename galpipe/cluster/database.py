@@ -8,9 +8,9 @@ import time
 from pathlib import Path
 
 from galpipe.cluster import slurm
-from galpipe.cluster.campaign import Campaign, job_name
+from galpipe.cluster.context import Launch, job_name
 from galpipe.cluster.postgres import Postgres
-from galpipe.cluster.stages import archive
+from galpipe.cluster.studies import archive
 from galpipe.errors import GalpipeError
 
 POLL_SECONDS = 0.5
@@ -19,24 +19,24 @@ ARCHIVE_SECONDS = 20.0  # and between calls of squeue
 log = logging.getLogger(__name__)
 
 
-def serve_in_job(work: Path, ended: Campaign | None = None) -> None:
+def serve_in_job(work: Path, ended: Launch | None = None) -> None:
     """Serve until the work folder's latest campaign, other than `ended`, is over."""
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(1))
-    if not _my_turn(work) or _over(Campaign.last(work), ended):
+    if not _my_turn(work) or _over(Launch.last(work), ended):
         return
     with Postgres(work, slurm.node_address()) as server:
         log.info("Serving on %s", server.address)
         looked = time.monotonic()
-        while not _over(campaign := Campaign.last(work), ended):
+        while not _over(launch := Launch.last(work), ended):
             server.check()
-            if campaign and campaign != ended and time.monotonic() > looked + ARCHIVE_SECONDS:
-                archive(campaign)
-                if _abandoned(campaign):
+            if launch and launch != ended and time.monotonic() > looked + ARCHIVE_SECONDS:
+                archive(launch)
+                if _abandoned(launch):
                     return
                 looked = time.monotonic()
             time.sleep(POLL_SECONDS)
-        assert campaign
-        archive(campaign)
+        assert launch
+        archive(launch)
 
 
 def serve_by_hand(work: Path) -> None:
@@ -45,7 +45,7 @@ def serve_by_hand(work: Path) -> None:
         raise GalpipeError("The database runs as a Slurm job: `sbatch slurm/postgres.sh`.")
     slurm.call("scontrol", "update", f"JobId={job}", f"JobName={job_name(work, 'database')}")
     signal.signal(signal.SIGUSR2, lambda *_: slurm.call("scontrol", "requeue", job))
-    last = Campaign.last(work)
+    last = Launch.last(work)
     if last and last.runs_database and not last.on_slurm and not last.ending:
         raise GalpipeError(f"A local launch has the database of {work}. Let it end, or run it again to its end.")
     serve_in_job(work, last if last and last.outcome().state != "running" else None)
@@ -62,13 +62,13 @@ def _my_turn(work: Path) -> bool:
     return True
 
 
-def _over(campaign: Campaign | None, ended: Campaign | None) -> bool:
-    return bool(campaign and campaign != ended and campaign.ending)
+def _over(launch: Launch | None, ended: Launch | None) -> bool:
+    return bool(launch and launch != ended and launch.ending)
 
 
-def _abandoned(campaign: Campaign) -> bool:
-    """Whether its jobs are gone without a word. A launch that is still submitting has no report job yet."""
+def _abandoned(launch: Launch) -> bool:
+    """Whether its jobs exited without recording a result. A launch that is still submitting has no report job yet."""
     try:
-        return (campaign.logs / "report").exists() and campaign.outcome().state == "stopped"
+        return (launch.logs / "report").exists() and launch.outcome().state == "stopped"
     except slurm.SlurmError:
         return False  # the controller may be restarting

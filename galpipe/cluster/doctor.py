@@ -8,10 +8,9 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from galpipe.cluster import postgres, slurm, submit
-from galpipe.cluster.campaign import Campaign, Launcher
+from galpipe.cluster.context import Launch, Launcher
 from galpipe.cluster.ingest import launch_mode, mpi_library
 from galpipe.cluster.site import Site
-from galpipe.cluster.stages import Stage
 from galpipe.errors import GalpipeError, explain
 from galpipe.files import writable_folder
 from galpipe.search import server
@@ -51,12 +50,12 @@ def _mpi() -> str:
 def _slurm(work: Path, site: Site) -> str:
     if site.executor == "local":
         return "not used: campaigns run on this machine"
-    campaign = Campaign(
+    launch = Launch(
         work=work.resolve(), id="doctor", site=site, trials=1, workers=1, external=False, launcher=Launcher.this()
     )
     for stage in ("database", "workers", "report"):
         try:
-            slurm.call("sbatch", "--test-only", text=submit.script(campaign, [Stage(work, stage)], ""))
+            slurm.call("sbatch", "--test-only", text=submit.script(launch, stage))
         except slurm.SlurmError as error:
             raise GalpipeError(f"{error} Check `sinfo`, and what the site file asks for the {stage} job.") from error
     return f"it accepts the site's jobs; ranks start with srun --mpi={launch_mode()}"

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from galpipe import paths
 from galpipe.cluster import slurm
-from galpipe.cluster.campaign import Outcome
+from galpipe.cluster.context import Outcome
 from galpipe.errors import GalpipeError
 
 

@@ -11,8 +11,10 @@ from contextlib import ExitStack, suppress
 import psutil
 import submitit
 
-from galpipe.cluster.campaign import Campaign, Outcome
-from galpipe.cluster.stages import Stage, archive
+from galpipe.cluster.context import Launch, Outcome, Stage
+from galpipe.cluster.review import shortfall
+from galpipe.cluster.stages import RUN
+from galpipe.cluster.studies import archive
 from galpipe.errors import GalpipeError, explain
 from galpipe.hardware import cores
 
@@ -24,37 +26,35 @@ def default_workers() -> int:
     return min(cores(), MAX_DEFAULT_WORKERS)
 
 
-def run_campaign(campaign: Campaign, ranks: bool, tick: Callable[[], None]) -> None:
+def run_campaign(launch: Launch, with_ranking: bool, tick: Callable[[], None]) -> None:
     """Run to the end, calling `tick` while waiting. However it ends, the campaign's outcome says so."""
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     with ExitStack() as stack:
         try:
-            if campaign.runs_database:
+            if launch.runs_database:
                 from galpipe.cluster.postgres import Postgres
 
-                stack.enter_context(Postgres(campaign.work))
-            stack.callback(archive, campaign)
+                stack.enter_context(Postgres(launch.work))
+            stack.callback(archive, launch)
             jobs: list[submitit.Job[None]] = []
             stack.callback(_kill, jobs)
-            _run_stages(campaign, ranks, jobs, tick)
+            _run_stages(launch, with_ranking, jobs, tick)
         except KeyboardInterrupt:
-            campaign.end(Outcome("cancelled", "The same command goes on from here."))
+            launch.end(Outcome("cancelled", "The same command goes on from here."))
             raise
         except (GalpipeError, OSError) as error:
-            campaign.end(Outcome("failed", explain(error)))
+            launch.end(Outcome("failed", explain(error)))
 
 
-def _run_stages(campaign: Campaign, ranks: bool, jobs: list[submitit.Job[None]], tick: Callable[[], None]) -> None:
-    from galpipe.cluster.review import shortfall
-
+def _run_stages(launch: Launch, with_ranking: bool, jobs: list[submitit.Job[None]], tick: Callable[[], None]) -> None:
     def start(name: str, number: int = 0, count: int = 1, threads: int = cores()) -> list[submitit.Job[None]]:
-        executor = submitit.LocalExecutor(campaign.logs / name)
+        executor = submitit.LocalExecutor(launch.logs / name)
         executor.update_parameters(timeout_min=NO_TIME_LIMIT, stderr_to_stdout=True)
         # Children inherit the ignoring, which leaves Ctrl-C to this process alone.
         handler = signal.signal(signal.SIGINT, signal.SIG_IGN)
         for index in range(count):
             environment = {"OMP_NUM_THREADS": str(threads), "CUDA_VISIBLE_DEVICES": gpus[index % len(gpus)]}
-            jobs.append(executor.submit(Stage(campaign.work, name, number, index, environment)))
+            jobs.append(executor.submit(RUN, Stage(launch.work, name, number, index, environment)))
         signal.signal(signal.SIGINT, handler)
         return jobs[-count:]
 
@@ -63,16 +63,16 @@ def _run_stages(campaign: Campaign, ranks: bool, jobs: list[submitit.Job[None]],
             tick()
             time.sleep(0.2)
 
-    gpus, share = (campaign.site.workers.gpus and _gpus()) or [""], max(1, cores() // campaign.workers)
-    if ranks:
+    gpus, share = (launch.site.workers.gpus and _gpus()) or [""], max(1, cores() // launch.workers)
+    if with_ranking:
         start("rank", threads=share)
     number = 0
-    while missing := shortfall(campaign, number):
+    while missing := shortfall(launch, number):
         number += 1
-        wait(start("workers", number, min(missing, campaign.workers), max(share, cores() // missing)))
+        wait(start("workers", number, min(missing, launch.workers), max(share, cores() // missing)))
     wait(jobs)
     wait(start("report"))
-    campaign.end(Outcome("failed", "The report's job was killed. Launch again.", str(campaign.logs / "report")))
+    launch.end(Outcome("failed", "The report's job was killed. Launch again.", str(launch.logs / "report")))
 
 
 def _gpus() -> list[str]:

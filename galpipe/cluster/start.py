@@ -1,13 +1,11 @@
 """Launching: choosing the site, checking what can be checked, and starting the campaign once."""
 
 import re
-import runpy
 import secrets
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
-from importlib.util import find_spec
 from pathlib import Path
 from typing import Self
 
@@ -18,10 +16,11 @@ from galpipe.campaign import cost
 from galpipe.campaign.job import RANKING_FIGURE, JobFile
 from galpipe.campaign.plan import Plan, last_job, save_job
 from galpipe.cluster import local, postgres, slurm, submit
-from galpipe.cluster.campaign import STAGES, Campaign, Launcher, Outcome, job_name
+from galpipe.cluster.context import STAGES, Launch, Launcher, Outcome, job_name
 from galpipe.cluster.site import Site
-from galpipe.cluster.stages import Stage
+from galpipe.cluster.stages import RUN
 from galpipe.errors import GalpipeError, explain
+from galpipe.hardware import torch_build
 from galpipe.search import server
 from galpipe.templates import locate
 
@@ -29,8 +28,10 @@ SLURM_WORKERS = 16
 
 
 @dataclass(frozen=True)
-class Launch:
-    campaign: Campaign
+class Proposal:
+    """A launch that has not started."""
+
+    launch: Launch
     job: JobFile
     plan: Plan | None  # not known while an ingest is on its way
 
@@ -43,7 +44,7 @@ class Launch:
             raise GalpipeError(
                 f"Job logs cannot be kept in {str(work)!r}. Choose a --work with no % or \\ in its path."
             )
-        campaign = Campaign(
+        launch = Launch(
             work=work,
             id=f"{time.strftime('%Y%m%d-%H%M%S')}-{secrets.token_hex(2)}",
             site=site,
@@ -53,27 +54,27 @@ class Launch:
             launcher=Launcher.this(),
             after_ingest=_pending_ingests() if on_slurm else (),
         )
-        plan = None if campaign.after_ingest else Plan.make(work, job)
+        plan = None if launch.after_ingest else Plan.make(work, job)
         if plan:
             plan.require_studies()
-        return cls(campaign, job, plan)
+        return cls(launch, job, plan)
 
     @property
-    def ranks(self) -> bool:
+    def with_ranking(self) -> bool:
         specs = [study.spec for study in self.plan.studies] if self.plan else self.job.studies
         return any(RANKING_FIGURE in spec.figures for spec in specs)
 
     def describe(self) -> Iterator[str]:
-        campaign, where = self.campaign, "Slurm" if self.campaign.on_slurm else "this machine"
-        yield f"Workers: {campaign.workers} on {where}. Storage: {campaign.storage_kind}. Results: {campaign.work}"
-        if campaign.site.workers.needs_gpu and not _torch_has_gpu_support():
+        launch, where = self.launch, "Slurm" if self.launch.on_slurm else "this machine"
+        yield f"Workers: {launch.workers} on {where}. Storage: {launch.storage_kind}. Results: {launch.work}"
+        if launch.site.workers.needs_gpu and torch_build().kind == "CPU":
             yield "Warning: the workers will fail, as torch is a CPU build. Install a CUDA build, or set gpus = 0."
         if not self.plan:
-            jobs = ", ".join(map(str, campaign.after_ingest))
-            yield f"Studies: up to {len(self.job.studies)}, of {campaign.trials} trials, after ingest job {jobs}."
+            jobs = ", ".join(map(str, launch.after_ingest))
+            yield f"Studies: up to {len(self.job.studies)}, of {launch.trials} trials, after ingest job {jobs}."
             return
-        hours = sum(cost.core_hours(study, campaign.trials) for study in self.plan.studies)
-        yield f"Studies: {len(self.plan.studies)}, of {campaign.trials} trials. Estimate: {hours:,.2f} CPU core-hours."
+        hours = sum(cost.core_hours(study, launch.trials) for study in self.plan.studies)
+        yield f"Studies: {len(self.plan.studies)}, of {launch.trials} trials. Estimate: {hours:,.2f} CPU core-hours."
         for study in self.plan.studies:
             kind = "synthetic galaxies" if study.datasets[0].synthetic else "galaxies"
             datasets = " + ".join(dataset.label for dataset in study.datasets)
@@ -81,46 +82,41 @@ class Launch:
         yield from self.plan.left_out
 
     def scripts(self) -> list[str]:
-        scripts = []
+        rehearsal = submit.Rehearsal(self.launch)
+        if self.launch.on_slurm:
+            rehearsal.submit_all(self.with_ranking)
+        return rehearsal.scripts
 
-        def collect(campaign: Campaign, stages: Sequence[Stage], dependency: str) -> str:
-            scripts.append(f"# ---- {stages[0].name} ----\n{submit.script(campaign, stages, dependency)}")
-            return stages[0].name.upper()
-
-        if self.campaign.on_slurm:
-            submit.submit_campaign(self.campaign, self.ranks, collect)
-        return scripts
-
-    def start(self, tick: Callable[[], None]) -> Campaign:
+    def start(self, tick: Callable[[], None]) -> Launch:
         """Submit the campaign, or run it here to its end. If the same one is live, return that instead."""
-        campaign = self.campaign
-        if campaign.external:
-            server.check(campaign.work, external=True)
-        elif campaign.runs_database:
+        launch = self.launch
+        if launch.external:
+            server.check(launch.work, external=True)
+        elif launch.runs_database:
             postgres.find_programs()
-        campaign.work.mkdir(parents=True, exist_ok=True)
+        launch.work.mkdir(parents=True, exist_ok=True)
         if live := self._live():
             return live
         try:
-            with FileLock(paths.launch_lock(campaign.work), timeout=30):
+            with FileLock(paths.launch_lock(launch.work), timeout=30):
                 if live := self._live():
                     return live
                 self._clear_the_way()
-                save_job(campaign.work, self.job, owner=campaign.id)
-                campaign.save()
-                if campaign.on_slurm:
+                save_job(launch.work, self.job, owner=launch.id)
+                launch.save()
+                if launch.on_slurm:
                     self._submit()
                 else:
-                    local.run_campaign(campaign, self.ranks, tick)
+                    local.run_campaign(launch, self.with_ranking, tick)
         except Timeout as error:
-            raise GalpipeError(f"Another launch is at work in {campaign.work}. Wait for it, or end it.") from error
-        return campaign
+            raise GalpipeError(f"Another launch is at work in {launch.work}. Wait for it, or end it.") from error
+        return launch
 
-    def _live(self) -> Campaign | None:
-        last = Campaign.last(self.campaign.work)
+    def _live(self) -> Launch | None:
+        last = Launch.last(self.launch.work)
         if not last or (last.on_slurm and not slurm.installed()) or last.outcome().state != "running":
             return None
-        if last.trials < self.campaign.trials or last_job(last.work) != self.job:
+        if last.trials < self.launch.trials or last_job(last.work) != self.job:
             raise GalpipeError(
                 f"Another campaign, of {last.trials} trials, is running in {last.work}. Wait for it, or end it with "
                 "`galpipe cancel`: its finished trials are kept."
@@ -129,27 +125,20 @@ class Launch:
 
     def _clear_the_way(self) -> None:
         """The last campaign's jobs may still be ending, and no job's server may share a folder with a local one."""
-        stages = STAGES[1:] if self.campaign.on_slurm else STAGES
+        stages = STAGES[1:] if self.launch.on_slurm else STAGES
         with suppress(slurm.SlurmError):  # a local launch needs no Slurm, and another fails at its first job
-            while jobs := slurm.queue(job_name(self.campaign.work, stage) for stage in stages):
+            while jobs := slurm.queue(job_name(self.launch.work, stage) for stage in stages):
                 slurm.cancel(jobs)
                 time.sleep(1)
 
     def _submit(self) -> None:
-        campaign = self.campaign
+        launch = self.launch
         try:
-            serving = [job.id for job in campaign.jobs("database") if job.state != "COMPLETING"]
-            submit.submit_campaign(campaign, self.ranks, database=serving[0] if serving else "")
+            serving = [job.id for job in launch.jobs("database") if job.state != "COMPLETING"]
+            submit.Submitter(launch, RUN).submit_all(self.with_ranking, database=serving[0] if serving else "")
         except BaseException as error:
-            submit.abandon(campaign, Outcome("failed", explain(error)))
+            submit.abandon(launch, Outcome("failed", explain(error)))
             raise
-
-
-def _torch_has_gpu_support() -> bool:
-    """Without importing torch, which takes seconds."""
-    spec = find_spec("torch")
-    version = runpy.run_path(str(Path(spec.origin).with_name("version.py"))) if spec and spec.origin else {}
-    return bool(version.get("cuda") or version.get("hip"))
 
 
 def _pending_ingests() -> tuple[int, ...]:

@@ -9,30 +9,30 @@ from typing import Any
 
 from galpipe.campaign.plan import last_job
 from galpipe.campaign.progress import Tally
-from galpipe.cluster.campaign import STAGES, Campaign, Outcome, job_name
+from galpipe.cluster.context import STAGES, Launch, Outcome, job_name
 from galpipe.cluster.slurm import Queued, SlurmError
 
 LOST = "It was killed, preempted, or out of memory or time."
 
 
 def status(work: Path) -> dict[str, Any]:
-    if not (campaign := Campaign.last(work)):
+    if not (launch := Launch.last(work)):
         return {"state": "not launched", "cause": f"Nothing has been launched in {work}.", "stages": [], "studies": []}
-    outcome, queued = campaign.outcome(), []
+    outcome, queued = launch.outcome(), []
     with suppress(SlurmError):  # a campaign that has ended needs no Slurm, as when its folder is copied to a laptop
-        queued = campaign.jobs()
+        queued = launch.jobs()
     live = outcome.state == "running"
-    stages = [{"name": name, "jobs": _jobs(campaign, name, queued, live)} for name in STAGES]
+    stages = [{"name": name, "jobs": _jobs(launch, name, queued, live)} for name in STAGES]
     # A trial that was running when its campaign ended is not running now.
-    studies = [asdict(tally if live else replace(tally, running=0)) for tally in tallies(campaign).values()]
+    studies = [asdict(tally if live else replace(tally, running=0)) for tally in tallies(launch).values()]
     stages = [stage for stage in stages if stage["jobs"]]
-    return outcome._asdict() | {"launch": campaign.id, "trials": campaign.trials, "stages": stages, "studies": studies}
+    return outcome._asdict() | {"launch": launch.id, "trials": launch.trials, "stages": stages, "studies": studies}
 
 
-def tallies(campaign: Campaign) -> dict[str, Tally]:
+def tallies(launch: Launch) -> dict[str, Tally]:
     """Of the job's studies that have begun."""
-    known = Tally.read_all(campaign.work)
-    return {spec.name: known[spec.name] for spec in last_job(campaign.work).studies if spec.name in known}
+    known = Tally.read_all(launch.work)
+    return {spec.name: known[spec.name] for spec in last_job(launch.work).studies if spec.name in known}
 
 
 def describe(report: dict[str, Any]) -> Iterator[str]:
@@ -49,13 +49,13 @@ def describe(report: dict[str, Any]) -> Iterator[str]:
         yield f"  {study['name']}: {study['complete'] + study['pruned']} of {report['trials']} ({counts}){best}"
 
 
-def _jobs(campaign: Campaign, stage: str, queued: list[Queued], live: bool) -> list[dict[str, str]]:
-    waiting = {job.id: job for job in queued if job.name == job_name(campaign.work, stage)}
+def _jobs(launch: Launch, stage: str, queued: list[Queued], live: bool) -> list[dict[str, str]]:
+    waiting = {job.id: job for job in queued if job.name == job_name(launch.work, stage)}
     jobs = {}
-    for name, outcome in campaign.outcomes(stage).items():
+    for name, outcome in launch.outcomes(stage).items():
         number = name.partition(".")[2]
-        if outcome.state == "running" and number not in waiting and (campaign.on_slurm or not live):
-            cancelled = campaign.ending and campaign.ending.state != "done"
+        if outcome.state == "running" and number not in waiting and (launch.on_slurm or not live):
+            cancelled = launch.ending and launch.ending.state != "done"
             outcome = (
                 outcome._replace(state="cancelled") if cancelled else outcome._replace(state="stopped", cause=LOST)
             )

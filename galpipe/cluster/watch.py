@@ -5,7 +5,7 @@ from typing import Self
 
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeElapsedColumn
 
-from galpipe.cluster.campaign import Campaign, Outcome
+from galpipe.cluster.context import Launch, Outcome
 from galpipe.cluster.slurm import SlurmError
 from galpipe.cluster.status import tallies
 
@@ -15,8 +15,8 @@ QUEUE_SECONDS = 10.0  # Slurm's controller is shared
 
 
 class Watch:
-    def __init__(self, campaign: Campaign) -> None:
-        self.campaign, self._ticked, self._printed, self._line = campaign, 0.0, 0.0, ""
+    def __init__(self, launch: Launch) -> None:
+        self.launch, self._ticked, self._printed, self._line = launch, 0.0, 0.0, ""
         self._progress = Progress(
             TextColumn("{task.description}"), BarColumn(), MofNCompleteColumn(), TimeElapsedColumn()
         )
@@ -34,10 +34,10 @@ class Watch:
             return
         self._ticked, trials, bars = (
             now,
-            self.campaign.trials,
+            self.launch.trials,
             {task.description: task.id for task in self._progress.tasks},
         )
-        finished = {name: min(tally.finished, trials) for name, tally in tallies(self.campaign).items()}
+        finished = {name: min(tally.finished, trials) for name, tally in tallies(self.launch).items()}
         for name, count in finished.items():
             self._progress.update(
                 bars[name] if name in bars else self._progress.add_task(name, total=trials), completed=count
@@ -47,14 +47,14 @@ class Watch:
             print(line, flush=True)
             self._printed, self._line = now, line
 
-    def wait(self, campaign: Campaign) -> Outcome:
+    def wait(self, launch: Launch) -> Outcome:
         """Until the campaign has ended, and its last job has left the queue."""
         asked = -QUEUE_SECONDS
         while True:
-            if campaign.ending or not campaign.on_slurm or time.monotonic() > asked + QUEUE_SECONDS:
+            if launch.ending or not launch.on_slurm or time.monotonic() > asked + QUEUE_SECONDS:
                 asked = time.monotonic()
                 try:
-                    if (outcome := campaign.outcome()).state != "running" and not campaign.jobs():
+                    if (outcome := launch.outcome()).state != "running" and not launch.jobs():
                         return outcome
                 except SlurmError as error:
                     print(error, "Still waiting.", flush=True)

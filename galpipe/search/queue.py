@@ -21,25 +21,25 @@ FAILURES_IN_A_ROW = 5
 
 @dataclass(frozen=True)
 class Wave:
-    """One round of workers in one launch. A shift starts only when the last has ended.
+    """The workers that one launch starts together. A wave starts only when the last has ended.
 
-    So a trial that another shift left running is certainly dead, with no heartbeat or timeout to judge it by.
+    So a trial that another wave left running is certainly dead, with no heartbeat or timeout to judge it by.
     """
 
     launch: str
-    round: int
+    number: int
     trials: int  # to finish in each study
 
     @property
     def label(self) -> str:
-        return f"{self.launch}/{self.round}"
+        return f"{self.launch}/{self.number}"
 
 
 class Queue:
     """Every method may be repeated, as it is after an outage."""
 
-    def __init__(self, storage: Storage, study: StudyPlan, shift: Wave) -> None:
-        self.storage, self.study, self.shift = storage, study, shift
+    def __init__(self, storage: Storage, study: StudyPlan, wave: Wave) -> None:
+        self.storage, self.study, self.wave = storage, study, wave
         self.search = storage.open(study.key)
         if study.spec.recipe == "fast":
             self.search.pruner = optuna.pruners.MedianPruner(n_startup_trials=5, n_warmup_steps=1)
@@ -53,19 +53,19 @@ class Queue:
             for trial in trials:
                 if trial.state == TrialState.RUNNING and trial.user_attrs["worker"] == worker:
                     self._seed(trial.number)
-                    return optuna.Trial(self.search, trial._trial_id)
+                    return self._reopen(trial)
             tally = self._record(trials)
-            if tally.finished + tally.running >= self.shift.trials:
+            if tally.finished + tally.running >= self.wave.trials:
                 return None
             self._check_failures(trials)
             waiting = [trial.number for trial in trials if trial.state == TrialState.WAITING]
             self._seed(min(waiting, default=len(trials)))
             if not waiting:
                 point, attributes = self._next(trials)
-                self.search.enqueue_trial(point, attributes | {"shift": self.shift.label, "worker": worker})
+                self.search.enqueue_trial(point, attributes | {"shift": self.wave.label, "worker": worker})
             claimed = self.search.ask()
             if claimed.user_attrs.get("worker") != worker:  # queued by one that was then cut off
-                claimed.set_user_attr("shift", self.shift.label)
+                claimed.set_user_attr("shift", self.wave.label)
                 claimed.set_user_attr("worker", worker)
             self._record(self._trials())
             return claimed
@@ -74,19 +74,19 @@ class Queue:
         """Whether the study is full and this worker is the one to build its model."""
         with self.storage.lock(self.study.key):
             tally = self._record(self._trials())
-            if tally.finished < self.shift.trials or tally.running:
+            if tally.finished < self.wave.trials or tally.running:
                 return False
-            shift, builder = self.search.user_attrs.get("builder", ("", ""))
-            if shift == self.shift.label:
+            wave, builder = self.search.user_attrs.get("builder", ("", ""))
+            if wave == self.wave.label:
                 return bool(builder == worker)
-            self.search.set_user_attr("builder", [self.shift.label, worker])
+            self.search.set_user_attr("builder", [self.wave.label, worker])
             return True
 
     def review(self) -> Tally:
         with self.storage.lock(self.study.key):
             trials = self._reclaim()
             tally = self._record(trials)
-        if tally.finished < self.shift.trials:
+        if tally.finished < self.wave.trials:
             self._check_failures(trials)
         return tally
 
@@ -99,14 +99,19 @@ class Queue:
     def _trials(self) -> list[FrozenTrial]:
         return self.search.get_trials(deepcopy=False)
 
+    def _reopen(self, trial: FrozenTrial) -> optuna.Trial:
+        backend = self.storage.backend
+        study_id = backend.get_study_id_from_name(self.study.key)
+        return optuna.Trial(self.search, backend.get_trial_id_from_study_id_trial_number(study_id, trial.number))
+
     def _reclaim(self) -> list[FrozenTrial]:
         trials = self._trials()
         running = (trial for trial in trials if trial.state == TrialState.RUNNING)
-        stale = [trial for trial in running if trial.user_attrs.get("shift") != self.shift.label]
+        stale = [trial for trial in running if trial.user_attrs.get("shift") != self.wave.label]
         for trial in stale:
             if trial.user_attrs["attempt"] >= RETRIES:
                 error = f"it was interrupted {RETRIES + 1} times; is the worker out of memory or time?"
-                optuna.Trial(self.search, trial._trial_id).set_user_attr("error", error)
+                self._reopen(trial).set_user_attr("error", error)
             self.search.tell(trial.number, state=TrialState.FAIL)
         return self._trials() if stale else trials
 
@@ -129,7 +134,7 @@ class Queue:
         )
 
     def _check_failures(self, trials: list[FrozenTrial]) -> None:
-        ours = [trial for trial in trials if trial.user_attrs["shift"].startswith(f"{self.shift.launch}/")]
+        ours = [trial for trial in trials if trial.user_attrs["shift"].startswith(f"{self.wave.launch}/")]
         ended = [trial for trial in ours if trial.state.is_finished()]
         judged = [trial for trial in ended if trial.state != TrialState.FAIL or "error" in trial.user_attrs]
         errors = [trial.user_attrs.get("error") for trial in judged[-FAILURES_IN_A_ROW:]]

@@ -40,7 +40,7 @@ def check(work: Path, external: bool) -> None:
         source = "$GALPIPE_STORAGE" if external else str(paths.database_address(work))
         raise GalpipeError(
             f"The PostgreSQL server in {source} cannot be used: {' '.join(str(error).split())}. "
-            "Start it, or mend the address."
+            "Start it, or fix the address."
         ) from None
 
 

@@ -8,7 +8,7 @@ import psutil
 import pytest
 
 from galpipe import paths
-from galpipe.cluster.campaign import Campaign
+from galpipe.cluster.context import Launch
 from galpipe.files import read_json
 from galpipe.search import server
 from galpipe.search.storage import Database
@@ -16,16 +16,16 @@ from tests.cluster.campaigns import assert_full, launch, queue, until, until_ove
 from tests.conftest import run
 
 TRIALS = 16
-pytestmark = pytest.mark.usefixtures("cluster")
+pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("cluster")]
 
 
 def job_of(work, stage):
-    return next(job.id for job in Campaign.last(work).jobs(stage) if job.state == "RUNNING")
+    return next(job.id for job in Launch.last(work).jobs(stage) if job.state == "RUNNING")
 
 
 def process_of(work, stage):
     """The Python process of this test's own job."""
-    folder = str(Campaign.last(work).logs / stage)
+    folder = str(Launch.last(work).logs / stage)
     return next(
         p
         for p in psutil.process_iter(["cmdline", "name"])

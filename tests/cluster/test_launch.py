@@ -14,6 +14,8 @@ from galpipe.errors import GalpipeError
 from tests.cluster.campaigns import LAUNCH, LOCAL, ROOT, arguments, assert_full, launch, until, until_running, write_job
 from tests.conftest import run
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
 def sbatch_without_controller(tmp_path):

@@ -11,7 +11,7 @@ import psutil
 import pytest
 
 from galpipe import paths
-from galpipe.cluster.campaign import Campaign
+from galpipe.cluster.context import Launch
 from tests.cluster.campaigns import (
     LAUNCH,
     LOCAL,
@@ -28,7 +28,7 @@ from tests.cluster.campaigns import (
 )
 from tests.conftest import require, run
 
-pytestmark = pytest.mark.usefixtures("cluster")
+pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("cluster")]
 
 
 @contextmanager
@@ -116,14 +116,14 @@ def test_a_server_started_by_hand_is_the_only_one_and_extends_a_laptops_study(wo
     run(*submit, cwd=tmp_path)
     until(lambda: queue("--format=%i") == [first])
     launch(work, 4)
-    assert [job.state for job in Campaign.last(work).jobs("database")] == ["RUNNING", "PENDING"]
+    assert [job.state for job in Launch.last(work).jobs("database")] == ["RUNNING", "PENDING"]
     until_over(work)
     assert [trial.value for trial in assert_full(work, 4)[:2]] == [trial.value for trial in earlier]
 
 
 def test_workers_that_are_still_queued_do_not_hold_up_the_report(work, tmp_path):
     launch(work, 2, workers=3, site=write_site(tmp_path, gpus="1\nsbatch = { hold = true, mem-per-cpu = 900 }"))
-    run("scontrol", "release", Campaign.last(work).jobs("workers")[0].id)
+    run("scontrol", "release", Launch.last(work).jobs("workers")[0].id)
     until_over(work)
     assert_full(work, 2)
     assert "Done" in run(shutil.which("galpipe"), "status", "--work", work, env={"PATH": "/nowhere"})
@@ -149,12 +149,10 @@ def test_a_refused_job_leaves_none_behind(work, tmp_path):
     assert until_over(work)["state"] == "failed"
 
 
-def test_doctor_passes_a_sound_site_and_names_what_to_mend(work, tmp_path):
-    assert "MEND" not in run("galpipe", "doctor", "--work", work, "--site", SITE)
+def test_doctor_passes_a_sound_site_and_names_what_to_fix(work, tmp_path):
+    assert "Fix " not in run("galpipe", "doctor", "--work", work, "--site", SITE)
     site = write_site(tmp_path, 'partition = "absent"', allow_cpu="false")
-    mend = [
-        line
-        for line in run("galpipe", "doctor", "--work", work, "--site", site, status=1).splitlines()
-        if "MEND" in line
-    ]
-    assert len(mend) == 2 and "partition" in mend[0] and "GPU" in mend[1]
+    in_a_job_without_a_gpu = os.environ | {"SLURM_JOB_GPUS": "0", "CUDA_VISIBLE_DEVICES": ""}
+    said = run("galpipe", "doctor", "--work", work, "--site", site, status=1, env=in_a_job_without_a_gpu)
+    faults = [line for line in said.splitlines() if line.startswith("Fix ")]
+    assert len(faults) == 2 and "partition" in faults[0] and "GPU" in faults[1]

@@ -20,6 +20,7 @@ from tests.catalog.trees import catalog, omega_m, subhalos, write_catalog, write
 from tests.conftest import require, run
 
 INGEST = (sys.executable, "-m", "galpipe", "ingest")
+pytestmark = pytest.mark.slow
 
 
 def wait_for(condition):
@@ -106,7 +107,7 @@ def stalled_ingest(raw, work):
                 member.kill()
 
 
-def mend(raw):
+def repair(raw):
     catalog(raw, 99).unlink()
     write_catalog(catalog(raw, 99), subhalos(99), omega_m(99))
 
@@ -121,7 +122,7 @@ def test_an_ingest_cut_short_leaves_the_earlier_store_and_is_resumed(raw, work, 
     assert end.startswith("SIG") or "A rank ended early" in said
     assert len(load(work, "Astrid")) == 40
 
-    mend(raw)
+    repair(raw)
     assert "Read 1 catalog " in run(*INGEST, raw, "--work", work, "--ranks", 2)
     assert len(load(work, "Astrid")) == 8 * 60
     assert len(list(work.rglob("*.h5"))) == 4
@@ -133,7 +134,7 @@ def test_a_second_ingest_waits_for_the_first(raw, work, ingested):
         second = subprocess.Popen([*INGEST, raw, "--work", work, "--ranks", "1"], stdout=subprocess.PIPE, text=True)
         assert "Another ingest" in second.stdout.readline()
         rank.suspend()
-        mend(raw)
+        repair(raw)
         assert second.poll() is None
         rank.kill()
     assert "from 60 of 200" in second.communicate(timeout=60)[0]

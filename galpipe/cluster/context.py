@@ -3,6 +3,7 @@
 import os
 import socket
 from contextlib import suppress
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal, NamedTuple, Self
 
@@ -36,6 +37,17 @@ class Outcome(NamedTuple):
         return f"{self.cause} The log is {self.log}" if self.log else self.cause
 
 
+@dataclass(frozen=True)
+class Stage:
+    """One job. submitit pickles it into the log folder, so it holds nothing but where to look."""
+
+    work: Path
+    name: str
+    wave: int = 0
+    index: int = 0
+    environment: dict[str, str] = field(default_factory=dict)
+
+
 class Launcher(NamedTuple):
     host: str
     pid: int
@@ -53,7 +65,7 @@ class Launcher(NamedTuple):
         return None
 
 
-class Campaign(BaseModel, frozen=True):
+class Launch(BaseModel, frozen=True):
     work: Path
     id: str
     site: Site
@@ -105,7 +117,7 @@ class Campaign(BaseModel, frozen=True):
     def outcome(self) -> Outcome:
         if not self.ending and (self.jobs(*STAGES[1:]) or (not self.on_slurm and self.launcher.process())):
             return Outcome("running")
-        cause = "Its jobs ended without a word: killed, or out of memory or time. Launch again to go on."
+        cause = "The jobs exited without recording a result. Launch again to go on."
         return self.ending or Outcome("stopped", cause, str(self.logs))
 
 
