@@ -1,19 +1,20 @@
 """The galaxies of one simulation, whichever kind of file they came from."""
 
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Protocol
 
 import numpy as np
 
-from galpipe.catalog.properties import PROPERTIES
+from galpipe.catalog.properties import Property
 from galpipe.errors import GalpipeError
 
 
 @dataclass(frozen=True)
 class Catalog:
     subhalo: np.ndarray  # each galaxy's index among all the subhalos
-    properties: np.ndarray  # float32, a row for each of PROPERTIES
+    properties: dict[str, np.ndarray]  # float32
     redshift: float
     omega_m: float | None = None
     synthetic: bool = False
@@ -21,7 +22,7 @@ class Catalog:
 
     @property
     def columns(self) -> dict[str, np.ndarray]:
-        return {"subhalo": self.subhalo} | dict(zip(PROPERTIES, self.properties, strict=True))
+        return {"subhalo": self.subhalo} | self.properties
 
 
 class Source(Protocol):
@@ -32,7 +33,7 @@ class Source(Protocol):
 
     def redshift(self) -> float: ...
 
-    def read(self, mass_cut: float) -> Catalog: ...
+    def read(self, mass_cut: float, properties: Mapping[str, Property]) -> Catalog: ...
 
 
 def above_cut(mstar: np.ndarray, mass_cut: float) -> np.ndarray:
@@ -40,23 +41,27 @@ def above_cut(mstar: np.ndarray, mass_cut: float) -> np.ndarray:
     return mstar.astype(np.float32, copy=False) >= np.float32(mass_cut)
 
 
-def check_values(path: Path, name: str, values: np.ndarray, subhalo: np.ndarray | range) -> None:
-    if not _valid(values):
-        wrong = np.flatnonzero(~np.isfinite(values) | (values < 0))
+def unusable(definition: Property, values: np.ndarray) -> np.ndarray:
+    """True for each value that this property cannot have."""
+    return ~np.isfinite(values) | (definition.logarithmic & (values < 0))
+
+
+def check_values(path: Path, definition: Property, values: np.ndarray, subhalo: np.ndarray | range) -> None:
+    if not values.size or (values.min() >= 0 and values.max() < np.inf):  # the usual case, decided without a copy
+        return
+    wrong = np.flatnonzero(unusable(definition, values))
+    if len(wrong):
         value = values[wrong[0]]
-        cause = "NaN" if np.isnan(value) else "negative" if value < 0 else "infinite"
+        cause = "NaN" if np.isnan(value) else "infinite" if np.isinf(value) else "negative"
         others = f" and wrong for {len(wrong) - 1:,} more" if len(wrong) > 1 else ""
+        may_be_signed = cause == "negative" and not definition.unit
+        remedy = "If the field is signed, add :linear to it in --properties" if may_be_signed else "Download it again"
         raise GalpipeError(
-            f"{path}: {name} ({PROPERTIES[name].field}) is {cause} for subhalo {subhalo[wrong[0]]}{others}. "
-            "Download it again."
+            f"{path}: {definition.name} ({definition.field}) is {cause} for subhalo {subhalo[wrong[0]]}{others}. "
+            f"{remedy}."
         )
 
 
-def check_galaxies(path: Path, properties: np.ndarray, subhalo: np.ndarray) -> None:
-    if not _valid(properties):
-        for name, values in zip(PROPERTIES, properties, strict=True):
-            check_values(path, name, values, subhalo)
-
-
-def _valid(values: np.ndarray) -> bool:
-    return not values.size or bool(values.min() >= 0 and values.max() < np.inf)
+def check_galaxies(path: Path, catalog: Catalog, properties: Iterable[Property]) -> None:
+    for definition in properties:
+        check_values(path, definition, catalog.properties[definition.name], catalog.subhalo)

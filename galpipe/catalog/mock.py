@@ -13,13 +13,14 @@ from h5py import h5a, h5d, h5s, h5t
 from galpipe.catalog.layout import PAPER_REDSHIFTS, catalog_path, snapshot, table_path
 from galpipe.catalog.parameters import SIX
 from galpipe.catalog.properties import PROPERTIES
-from galpipe.catalog.subfind import SYNTHETIC, WIDTHS, read_header
+from galpipe.catalog.subfind import SYNTHETIC, read_header
 from galpipe.catalog.toy import CODES, draw_subhalos
 from galpipe.catalog.tree import find_holdings
 from galpipe.errors import GalpipeError
 from galpipe.files import atomic
 
 SET = "LH"
+WIDTHS = {"SubhaloMassType": 6, "SubhaloHalfmassRadType": 6, "SubhaloSpin": 3, "SubhaloVel": 3}
 WRITERS = 4  # threads that wait for the disk while the next catalog is drawn
 ROWS = dict.fromkeys(CODES, 1000) | {"Magneticum": 50}
 

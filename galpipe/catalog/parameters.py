@@ -12,6 +12,7 @@ from galpipe.errors import GalpipeError
 
 MAX_BYTES = 20_000_000
 OMEGA_B = 0.049  # in every CAMELS set whose table has no such column
+OMEGA_TOLERANCE = 1e-3  # between a table and a header: lets the table be rounded to three decimals
 SIX = ("Omega_m", "sigma_8", "A_SN1", "A_AGN1", "A_SN2", "A_AGN2")  # in the order of latin_hypercube_params.txt
 NAME, SEED = "simulation", "seed"
 SPELLINGS = {name_key(name): name for name in (*SIX, "Omega_b", NAME, SEED)} | {
@@ -29,6 +30,7 @@ class ParameterTable:
     names: tuple[str, ...]
     numbers: dict[str, int]  # by folder name: n for <SET>_n, and the table's row in the 1P set
     values: dict[int, tuple[float, ...]]  # by number
+    states_omega_b: bool  # or else its values of Omega_b are CAMELS's usual one
 
     @property
     def ranges(self) -> dict[str, tuple[float, float]]:
@@ -75,11 +77,11 @@ def read_table(path: Path, set: str | None = None) -> ParameterTable:
     for position, (line, cells) in enumerate(rows):
         where = f"{path}, line {line}"
         if len(cells) < len(header) or any(cells[len(header) :]):
-            raise GalpipeError(f"{where}: there are {len(cells)} cells for {len(header)} columns. Mend the row.")
+            raise GalpipeError(f"{where}: there are {len(cells)} cells for {len(header)} columns. Fix the row.")
         row = dict(zip(header, cells, strict=False))
         label = row.get(NAME, str(position))
         if not (name := simulation_name(f"{set or 'LH'}_{label}" if label.isdigit() else label)):
-            raise GalpipeError(f"{where}: {label!r} is not a simulation's name, such as LH_0. Mend or delete the row.")
+            raise GalpipeError(f"{where}: {label!r} is not a simulation's name, such as LH_0. Fix or delete the row.")
         its_set, _, suffix = name.partition("_")
         set = set or its_set
         if its_set != set:
@@ -90,9 +92,10 @@ def read_table(path: Path, set: str | None = None) -> ParameterTable:
         values[numbers[name]] = tuple(_number(where, dialect, column, row[column]) for column in names)
     if not numbers:
         raise GalpipeError(f"{path} has no row of the {set} set. Download that set's table.")
-    if "Omega_b" not in names:
+    states_omega_b = "Omega_b" in names
+    if not states_omega_b:
         names, values = (*names, "Omega_b"), {number: (*row, OMEGA_B) for number, row in values.items()}
-    return ParameterTable(path, names, numbers, values)
+    return ParameterTable(path, names, numbers, values, states_omega_b)
 
 
 def _looks_numeric(cell: str) -> bool:
@@ -147,7 +150,7 @@ def _number(where: str, dialect: Dialect, name: str, cell: str) -> float:
     except ValueError:
         value = math.nan
     if not math.isfinite(value):
-        raise GalpipeError(f"{where}: {name} is {cell!r}, not a number. Mend the cell.")
+        raise GalpipeError(f"{where}: {name} is {cell!r}, not a number. Fix the cell.")
     if name in ("Omega_m", "Omega_b") and not 0 < value <= 1:
         raise GalpipeError(f"{where}: {name} is {cell}, but lies between 0 and 1. Are the columns in order?")
     return value

@@ -4,14 +4,18 @@ from typing import NamedTuple
 
 MASS_CUT = 5e8
 MASS_UNIT = 1e10
+FIRST_SUBHALO = "GroupFirstSub"  # a galaxy is a central if this field of some halo points to it
+BANDS = "UBVKgriz"  # the columns of SubhaloStellarPhotometrics
 
 
 class Property(NamedTuple):
+    """One quantity that galaxies have. Stores and model files keep these as JSON, through `_asdict()`."""
+
     name: str
-    field: str = ""  # in the catalog's Subhalo group; a vector stands for its norm. Empty for a table's own column
+    field: str = ""  # SUBFIND's: Subhalo* is the galaxy's own, Group* its host's. Empty for a table's own column
     unit: str = ""
     symbol: str = ""  # in LaTeX
-    particle_type: int | None = None
+    particle_type: int | None = None  # or the band: which of the field's columns. Without it, a vector gives its norm
     logarithmic: bool = True  # never negative, and models take its logarithm; otherwise they take it as it is
 
     @property
@@ -37,3 +41,13 @@ _PAPER = [
     Property("Rmax", "SubhaloVmaxRad", "kpc/h", r"R_\mathrm{max}"),
 ]
 PROPERTIES = {definition.name: definition for definition in _PAPER}  # the paper's 14
+
+_OTHERS = [
+    *(
+        Property(f"mag_{band}", "SubhaloStellarPhotometrics", "mag", f"M_{band}", column, logarithmic=False)
+        for column, band in enumerate(BANDS)
+    ),
+    Property("central", FIRST_SUBHALO, symbol=r"\mathrm{central}", logarithmic=False),
+    Property("Mhost", "Group_M_Crit200", "Msun/h", r"M_\mathrm{200c}"),
+]
+KNOWN = PROPERTIES | {definition.name: definition for definition in _OTHERS}

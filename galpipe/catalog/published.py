@@ -2,6 +2,7 @@
 
 import re
 from array import array
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
@@ -9,14 +10,14 @@ from pathlib import Path
 import numpy as np
 
 from galpipe.catalog.galaxies import Catalog, above_cut, check_galaxies, check_values
-from galpipe.catalog.properties import PROPERTIES
+from galpipe.catalog.properties import PROPERTIES, Property
 from galpipe.catalog.text import Dialect
 from galpipe.errors import GalpipeError
 
 GALAXIES = re.compile(r"galaxies_(?P<suite>.+)_z=(?P<z>\d+\.\d+)\.txt")
 COLUMNS = ("Mg", "Mstar", "MBH", "Mt", "Vmax", "sigma_v", "Zg", "Zstar", "SFR", "J", "V", "Rstar", "Rt", "Rmax")
 KPC_PER_MPC = 1e3
-MAX_RADIUS = 5  # Mpc/h: no subhalo of a 25 Mpc/h box comes near it
+MAX_RADIUS = 5  # Mpc/h: no subhalo of a 25 Mpc/h simulation comes near it
 
 
 @dataclass(frozen=True)
@@ -31,8 +32,10 @@ class PublishedRows:
     def redshift(self) -> float:
         return self.z
 
-    def read(self, mass_cut: float) -> Catalog:
+    def read(self, mass_cut: float, properties: Mapping[str, Property]) -> Catalog:
         path = self.files[0]
+        if others := [name for name in properties if name not in COLUMNS]:
+            raise GalpipeError(f"{path} has only the paper's 14 properties. Drop {others[0]} from --properties.")
         starts = _row_starts(path, path.stat().st_mtime_ns)
         if len(starts) - 1 != self.total:
             raise GalpipeError(
@@ -52,12 +55,15 @@ class PublishedRows:
             ) from error
         if columns["Rt"].max(initial=0) > MAX_RADIUS:
             raise GalpipeError(f"{path}: its radii are too large to be in Mpc/h. Use the file as it was published.")
-        check_values(path, "Mstar", columns["Mstar"], range(len(table)))
+        check_values(path, PROPERTIES["Mstar"], columns["Mstar"], range(len(table)))
         kept = np.flatnonzero(above_cut(columns["Mstar"], mass_cut))
-        scales = {name: KPC_PER_MPC if definition.unit == "kpc/h" else 1 for name, definition in PROPERTIES.items()}
-        properties = np.array([columns[name][kept] * scale for name, scale in scales.items()], np.float32)
-        check_galaxies(path, properties, kept)
-        return Catalog(kept, properties, self.z)
+        values = {}
+        for name, definition in properties.items():
+            scale = KPC_PER_MPC if definition.unit == "kpc/h" else 1
+            values[name] = (columns[name][kept] * scale).astype(np.float32)
+        catalog = Catalog(kept, values, self.z)
+        check_galaxies(path, catalog, properties.values())
+        return catalog
 
 
 def published_sources(galaxies: Path, z: float) -> dict[str, PublishedRows]:
@@ -71,7 +77,8 @@ def published_sources(galaxies: Path, z: float) -> dict[str, PublishedRows]:
             raise GalpipeError(
                 f"{offsets}, line {line}: expected the first row, {total}, and a count. Download it again."
             )
-        spans.append(range(total, total := total + int(cells[1])))
+        spans.append(range(total, total + int(cells[1])))
+        total = spans[-1].stop
     return {f"LH_{number}": PublishedRows((galaxies, offsets), z, rows, total) for number, rows in enumerate(spans)}
 
 

@@ -3,7 +3,7 @@
 import math
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -13,16 +13,18 @@ import numpy as np
 from h5py import h5a, h5d, h5f, h5g, h5p, h5s, h5t
 
 from galpipe.catalog.galaxies import Catalog, above_cut, check_galaxies, check_values
-from galpipe.catalog.properties import MASS_UNIT, PROPERTIES
+from galpipe.catalog.properties import FIRST_SUBHALO, PROPERTIES, Property
 from galpipe.errors import GalpipeError
 
-FIELDS = tuple(dict.fromkeys(definition.field for definition in PROPERTIES.values()))
 FLAG = "SubhaloFlag"
+HOST = ("SubhaloGrNr", "SubhaloGroupNr")  # the number of a subhalo's halo, in Arepo and Gadget-3, and in Gadget-4
 SYNTHETIC = "Synthetic"  # a header attribute of mock catalogs
-WIDTHS = {"SubhaloMassType": 6, "SubhaloHalfmassRadType": 6, "SubhaloSpin": 3, "SubhaloVel": 3}
 UNITS = {"UnitLength_in_cm": 3.085678e21, "UnitMass_in_g": 1.989e43, "UnitVelocity_in_cm_per_s": 1e5}
+COSMOLOGY = ("Omega0", "OmegaBaryon")  # in the Header group, or under Parameters
 MAX_SUBHALOS = 50_000_000  # in one file
+MAX_WIDTH = 100  # columns of one field
 CHUNK = re.compile(r"(.*)\.(\d+)\.hdf5")
+MSTAR = PROPERTIES["Mstar"]
 
 _ACCESS = h5p.create(h5p.FILE_ACCESS)
 _ACCESS.set_file_locking(False, True)  # locks fail on Lustre and NFS
@@ -32,10 +34,22 @@ _ACCESS.set_fclose_degree(h5f.CLOSE_STRONG)
 class Header(NamedTuple):
     redshift: float
     omega_m: float
+    omega_b: float | None
     synthetic: bool
     chunks: int
     subhalos: float | None  # in this file
     total: float | None  # in all chunks
+
+    @property
+    def is_partial(self) -> bool:
+        """Whether other chunks hold some of the catalog's subhalos."""
+        return self.chunks > 1 and (self.total is None or self.subhalos != self.total)
+
+
+class _Chunk(NamedTuple):
+    header: Header
+    subhalos: int
+    galaxies: Catalog  # for a property of the host, it holds the host's number
 
 
 @dataclass(frozen=True)
@@ -47,8 +61,12 @@ class SubfindFiles:
     def redshift(self) -> float:
         return read_header(self.files[0]).redshift
 
-    def read(self, mass_cut: float) -> Catalog:
-        return read_catalog(self.files[0], mass_cut)
+    def read(self, mass_cut: float, properties: Mapping[str, Property]) -> Catalog:
+        return read_catalog(self.files[0], mass_cut, properties)
+
+
+def is_of_host(field: str) -> bool:
+    return field.startswith("Group")
 
 
 def read_header(path: Path) -> Header:
@@ -56,24 +74,54 @@ def read_header(path: Path) -> Header:
         return _header(path, file)
 
 
-def read_catalog(path: Path, mass_cut: float, *, whole: bool = True) -> Catalog:
-    """The galaxies with Mstar >= `mass_cut` in all chunks of the catalog that `path` is part of, or in it alone."""
-    header, size, catalog = _read_chunk(path, mass_cut)
-    if not whole or header.chunks == 1 or size == header.total:
-        return catalog
-    parts, start = [], 0
-    for chunk in _chunk_paths(path, header.chunks):
-        other, rows, part = (header, size, catalog) if chunk == path else _read_chunk(chunk, mass_cut)
-        if other._replace(subhalos=None) != header._replace(subhalos=None):
-            raise GalpipeError(f"{chunk} is not from the same catalog as {path.name}. Download the chunks again.")
-        parts.append(replace(part, subhalo=part.subhalo + start))
-        start += rows
+def held_properties(path: Path, *, whole: bool = True) -> dict[str, Property]:
+    """Those of the paper's properties whose fields the catalog has; all of them, if it has no subhalos."""
+    header = read_header(path)
+    for chunk in _chunk_paths(path, header.chunks) if whole and header.is_partial else [path]:
+        with _opened(chunk) as file:
+            if _header(chunk, file).subhalos != 0:
+                group = _subhalo_group(chunk, file)
+                return {name: known for name, known in PROPERTIES.items() if _has(group, known.field)}
+    return PROPERTIES
+
+
+def read_catalog(
+    path: Path,
+    mass_cut: float,
+    properties: Mapping[str, Property] = PROPERTIES,
+    *,
+    whole: bool = True,
+    unchecked: Collection[str] = (),
+) -> Catalog:
+    """The galaxies with Mstar >= `mass_cut` in all chunks of the catalog that `path` is part of, or in it alone.
+
+    Only the fields of `properties` need be there. Those that are `unchecked` may hold any value.
+    """
+    chunk = _read_chunk(path, mass_cut, properties)
+    catalog = _join_chunks(path, chunk, mass_cut, properties) if whole and chunk.header.is_partial else chunk.galaxies
+    for name, definition in properties.items():
+        if is_of_host(definition.field):
+            if chunk.header.is_partial and not whole:
+                raise GalpipeError(f"{path} is one chunk of a catalog, and {name} needs them all. Add --whole.")
+            catalog.properties[name] = _host_values(path, chunk.header.chunks, definition, catalog)
+    check_galaxies(path, catalog, [properties[name] for name in properties if name not in unchecked])
+    return catalog
+
+
+def _join_chunks(path: Path, named: _Chunk, mass_cut: float, properties: Mapping[str, Property]) -> Catalog:
+    header, parts, start = named.header, [], 0
+    for other in _chunk_paths(path, header.chunks):
+        chunk = named if other == path else _read_chunk(other, mass_cut, properties)
+        if chunk.header._replace(subhalos=None) != header._replace(subhalos=None):
+            raise GalpipeError(f"{other} is not from the same catalog as {path.name}. Download the chunks again.")
+        parts.append(replace(chunk.galaxies, subhalo=chunk.galaxies.subhalo + start))
+        start += chunk.subhalos
     if header.total not in (None, start):
         raise GalpipeError(f"{path}: its chunks hold {start:,} of {header.total:,.0f} subhalos. Download them again.")
     return replace(
-        catalog,
+        named.galaxies,
         subhalo=np.concatenate([part.subhalo for part in parts]),
-        properties=np.hstack([part.properties for part in parts]),
+        properties={name: np.concatenate([part.properties[name] for part in parts]) for name in properties},
         spurious=sum(part.spurious for part in parts),
     )
 
@@ -90,40 +138,73 @@ def _chunk_paths(path: Path, count: int) -> Iterator[Path]:
         yield chunk
 
 
-def _read_chunk(path: Path, mass_cut: float) -> tuple[Header, int, Catalog]:
+def _read_chunk(path: Path, mass_cut: float, properties: Mapping[str, Property]) -> _Chunk:
     with _opened(path) as file, np.errstate(over="ignore", invalid="ignore"):
         header = _header(path, file)
         _check_units(path, file)
-        subhalo, properties, spurious, size = np.empty(0, int), np.empty((len(PROPERTIES), 0), np.float32), 0, 0
-        if header.subhalos != 0:
-            if not file.links.exists(b"Subhalo"):
-                raise GalpipeError(f"{path} has no Subhalo group. Is it a snapshot, rather than a SUBFIND catalog?")
-            group = h5g.open(file, b"Subhalo")
-            masses = _field(path, group, "SubhaloMassType", header.subhalos)
-            size = len(masses)
-            mstar = masses[:, PROPERTIES["Mstar"].particle_type] * MASS_UNIT
-            check_values(path, "Mstar", mstar, range(size))
-            subhalo = np.flatnonzero(above_cut(mstar, mass_cut))
-            if group.links.exists(FLAG.encode()):
-                genuine = _field(path, group, FLAG, size)[subhalo] != 0
-                subhalo, spurious = subhalo[genuine], int((~genuine).sum())
-            fields = {"SubhaloMassType": masses.take(subhalo, 0)}
-            fields |= {name: _field(path, group, name, size).take(subhalo, 0) for name in FIELDS if name not in fields}
-            properties = _properties(fields, len(subhalo))
-    check_galaxies(path, properties, subhalo)
-    return header, size, Catalog(subhalo, properties, header.redshift, header.omega_m, header.synthetic, spurious)
+        empty = Catalog(np.empty(0, int), {}, header.redshift, header.omega_m, header.synthetic)
+        if header.subhalos == 0:
+            return _Chunk(header, 0, replace(empty, properties={name: np.empty(0, np.float32) for name in properties}))
+
+        group = _subhalo_group(path, file)
+        masses = _field(path, group, MSTAR.field, header.subhalos)
+        size = len(masses)
+        mstar = _values(path, MSTAR, masses)
+        check_values(path, MSTAR, mstar, range(size))
+        subhalo, spurious = np.flatnonzero(above_cut(mstar, mass_cut)), 0
+        if _has(group, FLAG):
+            genuine = _field(path, group, FLAG, size)[subhalo] != 0
+            subhalo, spurious = subhalo[genuine], int((~genuine).sum())
+
+        values = {}
+        for name, definition in properties.items():
+            if definition.field == FIRST_SUBHALO:
+                values[name] = subhalo  # a placeholder: the halos alone say which subhalos are centrals
+            elif is_of_host(definition.field):
+                host = next((field for field in HOST if _has(group, field)), HOST[0])
+                values[name] = _field(path, group, host, size, np.float64)[subhalo]
+            else:
+                field = masses if definition.field == MSTAR.field else _field(path, group, definition.field, size)
+                values[name] = _values(path, definition, field.take(subhalo, 0))
+    return _Chunk(header, size, replace(empty, subhalo=subhalo, properties=values, spurious=spurious))
 
 
-def _properties(fields: dict[str, np.ndarray], count: int) -> np.ndarray:
-    properties = np.empty((len(PROPERTIES), count), np.float32)
-    for row, definition in zip(properties, PROPERTIES.values(), strict=True):
-        values = fields[definition.field]
-        if definition.particle_type is not None:
-            values = values[:, definition.particle_type]
-        elif values.ndim == 2:
-            values = np.sqrt(np.einsum("ij,ij->i", values, values, dtype=float))
-        row[:] = values * definition.scale
-    return properties
+def _host_values(path: Path, chunks: int, definition: Property, catalog: Catalog) -> np.ndarray:
+    """A halo need not lie in the same chunk as its subhalos, so the field is read from every chunk."""
+    if not len(catalog.subhalo):
+        return np.empty(0, np.float32)
+    parts = []
+    for chunk in _chunk_paths(path, chunks) if chunks > 1 else [path]:
+        with _opened(chunk) as file:
+            count = _attribute(h5g.open(file, b"Header"), "Ngroups_ThisFile")
+            if count != 0:
+                group = h5g.open(file, b"Group") if _has(file, "Group") else file
+                parts.append(_field(chunk, group, definition.field, count, np.float64))
+    halos = np.concatenate(parts) if parts else np.empty(0)
+    if definition.field == FIRST_SUBHALO:
+        return np.isin(catalog.subhalo, halos).astype(np.float32)
+    host = catalog.properties[definition.name]
+    if not ((host >= 0) & (host < len(halos))).all():
+        raise GalpipeError(f"{path} has {len(halos):,} halos, and subhalos that lie in others. Download it again.")
+    return _values(path, definition, halos[host.astype(int)])
+
+
+def _values(path: Path, definition: Property, field: np.ndarray) -> np.ndarray:
+    """A property in its own unit, from its field: one column, a vector's norm, or the field itself."""
+    column = definition.particle_type
+    if column is not None and field.ndim == 2 and column < field.shape[1]:
+        field = field[:, column]
+    elif column is not None:
+        raise GalpipeError(
+            f"{path}: {definition.field} has no column {column}, which {definition.name} needs. Name another property."
+        )
+    elif field.shape[1:] == (3,):
+        field = np.sqrt(np.einsum("ij,ij->i", field, field, dtype=float))
+    elif field.ndim == 2:
+        raise GalpipeError(
+            f"{path}: {definition.field} has {field.shape[1]} columns. Name one, as in {definition.field}[0]."
+        )
+    return (field * definition.scale).astype(np.float32, copy=False)
 
 
 @contextmanager
@@ -150,53 +231,79 @@ def _diagnosis(path: Path, error: Exception) -> str:
     return f"is damaged ({error})" if start.startswith(b"\x89HDF") else "is not an HDF5 file"
 
 
-def _attribute(group: h5g.GroupID, name: str) -> float | None:
-    if not h5a.exists(group, name.encode()):
-        return None
-    attribute = h5a.open(group, name.encode())
-    value = np.empty(attribute.shape)
-    attribute.read(value, h5t.NATIVE_DOUBLE)
-    return value.item()
+def _has(group: h5g.GroupID, name: str) -> bool:
+    return group.links.exists(name.encode())
+
+
+def _attribute(group: h5g.GroupID, *spellings: str) -> float | None:
+    for name in spellings:
+        if h5a.exists(group, name.encode()):
+            attribute = h5a.open(group, name.encode())
+            value = np.empty(attribute.shape)
+            attribute.read(value, h5t.NATIVE_DOUBLE)
+            return value.item()
+    return None
 
 
 def _header(path: Path, file: h5f.FileID) -> Header:
-    if file.links.exists(b"Header"):
-        group = h5g.open(file, b"Header")
-        names = ("Redshift", "Omega0", SYNTHETIC, "NumFiles", "Nsubgroups_ThisFile", "Nsubgroups_Total")
-        redshift, omega_m, synthetic, chunks, subhalos, total = (_attribute(group, name) for name in names)
+    """Gadget-4 counts "subhalos" where the others count "subgroups", and states its cosmology under Parameters."""
+    if _has(file, "Header"):
+        header = h5g.open(file, b"Header")
+        parameters = h5g.open(file, b"Parameters") if _has(file, "Parameters") else header
+        redshift = _attribute(header, "Redshift")
+        omega_m, omega_b = (_attribute(header, name) or _attribute(parameters, name) for name in COSMOLOGY)
         if redshift is not None and omega_m is not None and math.isfinite(redshift + omega_m):
-            return Header(max(0.0, redshift), omega_m, bool(synthetic), int(chunks or 1), subhalos, total)
+            return Header(
+                redshift=max(0.0, redshift),
+                omega_m=omega_m,
+                omega_b=omega_b if omega_b and 0 < omega_b <= 1 else None,
+                synthetic=bool(_attribute(header, SYNTHETIC)),
+                chunks=int(_attribute(header, "NumFiles") or 1),
+                subhalos=_attribute(header, "Nsubgroups_ThisFile", "Nsubhalos_ThisFile"),
+                total=_attribute(header, "Nsubgroups_Total", "Nsubhalos_Total"),
+            )
     raise GalpipeError(f"{path} has no Header with a Redshift and an Omega0. Is it a SUBFIND catalog?")
 
 
 def _check_units(path: Path, file: h5f.FileID) -> None:
-    if file.links.exists(b"Parameters"):
+    if _has(file, "Parameters"):
         group = h5g.open(file, b"Parameters")
         for name, expected in UNITS.items():
             if (found := _attribute(group, name)) and not math.isclose(found, expected, rel_tol=0.01):
                 raise GalpipeError(f"{path} has {name} = {found:g}. Convert it to the units of CAMELS ({expected:g}).")
 
 
-def _check_fields(path: Path, group: h5g.GroupID) -> None:
-    missing = [name for name in FIELDS if not group.links.exists(name.encode())]
-    if {"SubhaloSFR", "SubhaloStarMetallicity"} <= set(missing) and "SubhaloMass" not in missing:
-        raise GalpipeError(f"{path} is from a dark-matter-only run: it has no stars. Use the hydrodynamic run.")
-    if missing:
-        raise GalpipeError(f"{path} lacks Subhalo/{', '.join(missing)}. Download the whole SUBFIND catalog.")
+def _subhalo_group(path: Path, file: h5f.FileID) -> h5g.GroupID:
+    if not _has(file, "Subhalo"):
+        raise GalpipeError(f"{path} has no Subhalo group. Is it a snapshot, rather than a SUBFIND catalog?")
+    return h5g.open(file, b"Subhalo")
 
 
-def _field(path: Path, group: h5g.GroupID, name: str, size: float | None) -> np.ndarray:
+def _missing_field(path: Path, group: h5g.GroupID, name: str) -> GalpipeError:
+    if _has(group, "SubhaloMass") and not _has(group, "SubhaloSFR") and not _has(group, "SubhaloStarMetallicity"):
+        return GalpipeError(
+            f"{path} lacks Subhalo/{name}, and may be from a dark-matter-only run. Use the hydrodynamic run, or do "
+            "without that property (--properties)."
+        )
+    return GalpipeError(
+        f"{path} lacks {'Group' if is_of_host(name) else 'Subhalo'}/{name}. Download the whole SUBFIND catalog, or do "
+        "without that property (--properties)."
+    )
+
+
+def _field(path: Path, group: h5g.GroupID, name: str, size: float | None, dtype: type = np.float32) -> np.ndarray:
+    """A dataset with a row for each of `size` objects."""
     try:
         dataset = h5d.open(group, name.encode())
     except KeyError:
-        _check_fields(path, group)
-        raise
+        if _has(group, name):  # it is there, but damaged
+            raise
+        raise _missing_field(path, group, name) from None
     shape = dataset.shape
-    expected = (int(shape[0] if size is None and shape else size or 0), *([WIDTHS[name]] if name in WIDTHS else []))
-    if shape != expected:
-        raise GalpipeError(f"{path}: Subhalo/{name} has shape {shape}, not {expected}. Download it again.")
+    if len(shape) not in (1, 2) or size not in (None, shape[0]) or math.prod(shape[1:]) > MAX_WIDTH:
+        raise GalpipeError(f"{path}: {name} has shape {shape}, not one row for each object. Download it again.")
     if shape[0] > MAX_SUBHALOS:
         raise GalpipeError(f"{path} holds over {MAX_SUBHALOS:,} subhalos, the limit for one file. Use its chunks.")
-    values = np.empty(shape, np.float32)
-    dataset.read(h5s.ALL, h5s.ALL, values, h5t.NATIVE_FLOAT)
+    values: np.ndarray = np.empty(shape, dtype)
+    dataset.read(h5s.ALL, h5s.ALL, values, h5t.NATIVE_FLOAT if dtype is np.float32 else h5t.NATIVE_DOUBLE)
     return values

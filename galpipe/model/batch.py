@@ -10,11 +10,12 @@ from pathlib import Path
 import pandas as pd
 import pyarrow as pa
 
+from galpipe.catalog.properties import KNOWN, Property
 from galpipe.dataset.holdings import SHARED_PARAMETERS
 from galpipe.errors import GalpipeError
 from galpipe.model.inputs import Given
 from galpipe.model.model import Model
-from galpipe.tables.galaxies import is_catalog, open_catalog, open_table, read_galaxies
+from galpipe.tables.galaxies import open_galaxies, read_pieces
 from galpipe.tables.output import csv_writer
 from galpipe.tables.table import TableReader, as_text
 
@@ -62,7 +63,7 @@ class Predictor:
     def _combine(self, table: TableReader, by: str | None) -> pd.DataFrame:
         index = None if by is None else table.find(by)
         if by is not None and index is None:
-            raise GalpipeError(f"{table.path} has no column {by!r}. Give --by one of: {', '.join(table.names)}.")
+            raise GalpipeError(f"{table.name} has no column {by!r}. Give --by one of: {', '.join(table.names)}.")
         parts = (
             numbers.assign(group="" if index is None else _text(cells[index]))
             for cells, numbers in self._galaxies(table)
@@ -72,18 +73,18 @@ class Predictor:
             return self.model.combine(chain([nothing], parts), self.given, None if by is None else "group")
 
     @property
-    def _wanted(self) -> list[str]:
+    def _wanted(self) -> dict[str, Property]:
         """The model's inputs, and the columns that can show that it does not hold for a row."""
         card = self.model.card
         fixed = [name for name in card.fixed if name in SHARED_PARAMETERS]
-        return list(dict.fromkeys([*card.properties, *card.given, "Mstar", *fixed]))
+        names = [*card.properties, *card.given, "Mstar", *fixed]
+        return {name: KNOWN.get(name, Property(name, logarithmic=False)) for name in names}
 
     def _open(self, path: Path) -> TableReader:
         """Whatever can be refused without reading the rows is refused here, before any file is worked on."""
-        if is_catalog(path):
-            table = open_catalog(path, self.model.card.mass_cut, self.whole, self.notify)
-        else:
-            table = open_table(path, self._wanted)
+        table = open_galaxies(
+            path, self._wanted, mass_cut=self.model.card.mass_cut, whole=self.whole, notify=self.notify
+        )
         try:
             if table.redshift is not None:
                 self.model.check_redshift(table.redshift, path)
@@ -103,26 +104,26 @@ class Predictor:
     def _no_galaxies(self, table: TableReader) -> pd.DataFrame:
         return pd.DataFrame(columns=[name for name in self._wanted if table.find(name) is not None], dtype="float32")
 
-    def _galaxies(self, table: TableReader) -> Iterator[tuple[list[pa.Array], pd.DataFrame]]:
-        return read_galaxies(table, self._wanted, self.model.card.z, self.notify)
+    def _galaxies(self, table: TableReader) -> Iterator[tuple[Sequence[pa.Array], pd.DataFrame]]:
+        return read_pieces(table, self._wanted, self.model.card.z, self.notify)
 
     def _own_names(self, table: TableReader, taken: list[str]) -> list[str]:
         names: dict[str, str] = {}
         for name in table.names:
             names[_unused(name, names.keys() | taken)] = name
         if changes := [f"{old!r} as {new!r}" for new, old in names.items() if new != old]:
-            self.notify(f"{table.path}: to keep the column names distinct, the output has {', '.join(changes)}.")
+            self.notify(f"{table.name}: to keep the column names distinct, the output has {', '.join(changes)}.")
         return list(names)
 
     def _label(self, tables: list[TableReader]) -> list[str]:
         """The column that marks mock results, where there are any."""
-        mock = [table.path for table in tables if table.synthetic]
+        mock = [table.name for table in tables if table.synthetic]
         if mock:
             self.notify(f"SYNTHETIC: {mock[0]}{' and others hold' if mock[1:] else ' holds'} mock galaxies.")
         return ["synthetic"] if mock or self.model.card.synthetic else []
 
     def _with_origin(self, answers: pd.DataFrame, table: TableReader) -> pd.DataFrame:
-        return answers.assign(file=str(table.path), synthetic=table.synthetic or self.model.card.synthetic)
+        return answers.assign(file=str(table.name), synthetic=table.synthetic or self.model.card.synthetic)
 
 
 def _count(answers: pd.DataFrame) -> dict[str, int]:
@@ -151,6 +152,6 @@ def _blaming(table: TableReader) -> Iterator[None]:
     try:
         yield
     except GalpipeError as error:
-        if str(table.path) in str(error):
+        if str(table.name) in str(error):
             raise
-        raise GalpipeError(f"{table.path}: {error}") from error
+        raise GalpipeError(f"{table.name}: {error}") from error

@@ -5,12 +5,15 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
 
+import numpy as np
+
 from galpipe.catalog.galaxies import Source
+from galpipe.catalog.parameters import OMEGA_TOLERANCE
+from galpipe.catalog.properties import PROPERTIES
 from galpipe.errors import GalpipeError, explain
 from galpipe.store.manifest import Entry, Shard
 from galpipe.store.shards import DamagedShard, StoredSimulation, galaxy_digest, read_shard, shard_paths, write_shard
 
-OMEGA_TOLERANCE = 1e-3  # lets a table be rounded to three decimals
 SCALE_FACTOR_TOLERANCE = 0.01
 
 
@@ -86,16 +89,16 @@ class Block:
         return shards
 
     def _read(self, simulation: int, source: Source, stamps: list[list]) -> StoredSimulation:
-        catalog = source.read(self.mass_cut)
+        catalog = source.read(self.mass_cut, PROPERTIES)
         if abs(catalog.redshift - self.z) > SCALE_FACTOR_TOLERANCE * (1 + self.z):
             raise GalpipeError(
                 f"{source.files[0]} is at z = {catalog.redshift:.2f}, but others of its name are at z = {self.z:g}. "
                 "Download it again."
             )
-        digest = galaxy_digest(catalog.subhalo, catalog.properties)
+        digest = galaxy_digest(catalog.subhalo, np.array(list(catalog.properties.values())))
         count = len(catalog.subhalo)
         entry = Entry(simulation, count, catalog.spurious, catalog.omega_m, catalog.synthetic, digest, stamps)
-        return StoredSimulation(entry, catalog.subhalo, catalog.properties)
+        return StoredSimulation(entry, catalog.subhalo, np.array(list(catalog.properties.values())))
 
     def _shard(self, boxes: list[StoredSimulation], shards: dict[str, list[StoredSimulation]]) -> Shard | None:
         boxes = sorted(boxes, key=lambda box: box.entry.simulation)

@@ -1,1 +1,1 @@
-"""Reading and writing users' tables of galaxies, a batch of rows at a time."""
+"""Reading and writing users' tables of galaxies, a piece at a time."""

@@ -1,5 +1,6 @@
 """FITS and Parquet tables."""
 
+import json
 import warnings
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
@@ -11,23 +12,27 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from galpipe.errors import GalpipeError
-from galpipe.tables.table import TableReader, batch_rows, is_among
+from galpipe.tables.memory import as_arrow
+from galpipe.tables.table import TableReader, is_among, piece_rows, stated_in
 from galpipe.tables.units import astropy_header
 
 
 def open_parquet(path: Path, known: Collection[str]) -> TableReader:
     with _damage_explained(path):
         schema = pq.read_schema(path)
-    header = (schema.metadata or {}).get(b"table_meta_yaml")
-    stated = astropy_header(path, header.decode().splitlines())[0] if header else {}
+        stored = schema.metadata or {}
+        metadata = dict(json.loads(stored.get(b"PANDAS_ATTRS", "{}")))
+    stated: dict[str, str] = {}
+    if header := stored.get(b"table_meta_yaml"):
+        stated, _, metadata = astropy_header(path, header.decode().splitlines())
     units = [stated.get(field.name) or (field.metadata or {}).get(b"unit", b"").decode() for field in schema]
 
-    def batches() -> Iterator[list[pa.Array]]:
+    def pieces() -> Iterator[list[pa.Array]]:
         with _damage_explained(path), pq.ParquetFile(path, pre_buffer=False, buffer_size=1 << 16) as file:
-            for batch in file.iter_batches(batch_rows(schema.names), use_threads=False):
-                yield batch.columns
+            for piece in file.iter_batches(piece_rows(schema.names), use_threads=False):
+                yield piece.columns
 
-    return TableReader(path, schema.names, units, batches)
+    return TableReader(str(path), schema.names, units, pieces, **stated_in(metadata))
 
 
 def open_fits(path: Path, known: Collection[str]) -> TableReader:
@@ -45,16 +50,17 @@ def open_fits(path: Path, known: Collection[str]) -> TableReader:
             raise GalpipeError(f"{path} holds {len(best)} tables that may be the galaxies. Save one table in a file.")
         columns, count = extensions[best[0]].columns, extensions[best[0]].header["NAXIS2"]
         names, units = columns.names, columns.units
+        metadata = dict(extensions[best[0]].header)
 
-    def batches() -> Iterator[list[pa.Array]]:
-        for start in range(0, count, batch_rows(names)):
-            # Mapped anew for each batch, so that the pages already read leave memory.
+    def pieces() -> Iterator[list[pa.Array]]:
+        for start in range(0, count, piece_rows(names)):
+            # Mapped anew for each piece, so that the pages already read leave memory.
             with _extensions(path) as extensions:
-                rows = extensions[best[0]].data[start : start + batch_rows(names)]
-                batch = [_from_fits(rows.field(index), column) for index, column in enumerate(rows.columns)]
-            yield batch
+                rows = extensions[best[0]].data[start : start + piece_rows(names)]
+                piece = [_from_fits(rows.field(index), column) for index, column in enumerate(rows.columns)]
+            yield piece
 
-    return TableReader(path, names, units, batches)
+    return TableReader(str(path), names, units, pieces, **stated_in(metadata))
 
 
 @contextmanager
@@ -69,14 +75,12 @@ def _extensions(path: Path) -> Iterator[Any]:
 
 
 def _from_fits(cells: np.ndarray, column: Any) -> pa.Array:
-    if cells.ndim > 1 or cells.dtype.kind in "Oc":
-        return pa.array([str(np.asarray(cell).tolist()) for cell in cells], pa.string())
-    if cells.dtype.kind in "SU":
+    if cells.dtype.kind in "SU" and cells.ndim == 1:
         return pa.array(np.strings.rstrip(np.asarray(cells)).tolist())
-    values = cells.astype(cells.dtype.newbyteorder("="))
-    if isinstance(column.null, int):
-        return pa.array(values, mask=values == column.null * (column.bscale or 1) + (column.bzero or 0))
-    return pa.array(values, from_pandas=True)
+    if cells.dtype.kind == "f" and not isinstance(column.null, int):
+        return as_arrow(np.array(cells), np.isnan(cells))
+    null = column.null * (column.bscale or 1) + (column.bzero or 0) if isinstance(column.null, int) else None
+    return as_arrow(np.array(cells), None if null is None else cells == null)  # copied, since the file is then closed
 
 
 @contextmanager

@@ -13,7 +13,7 @@ import pyarrow.compute as pc
 
 from galpipe.catalog.text import HEAD, WHITESPACE, Dialect, read_lines, sniff
 from galpipe.errors import GalpipeError
-from galpipe.tables.table import TableReader, as_numbers, batch_rows, is_among
+from galpipe.tables.table import TableReader, as_numbers, is_among, piece_rows, stated_in
 from galpipe.tables.units import astropy_header
 
 MAX_ECSV_HEADER = 20_000  # lines
@@ -35,17 +35,18 @@ def open_delimited(path: Path, known: Collection[str]) -> TableReader:
     line, first = next(dialect.rows(path), (0, []))
     if _is_unit_row(first, dialect, known):
         units, dialect = [cell.strip("[]") for cell in first], replace(dialect, skip=line)
-    return TableReader(path, names, units, partial(_batches, path, dialect), dialect.decimal)
+    return TableReader(str(path), names, units, partial(_pieces, path, dialect), dialect.decimal, is_text=True)
 
 
 def open_ecsv(path: Path, known: Collection[str]) -> TableReader:
     lines = list(takewhile(lambda line: line[:1] in ("#", ""), islice(read_lines(path), MAX_ECSV_HEADER)))
-    units, separator = astropy_header(path, [line[2:] for line in lines[1:]])
+    units, separator, metadata = astropy_header(path, [line[2:] for line in lines[1:]])
     dialect = Dialect(separator, names=tuple(units), skip=len(lines) + 1)
     header = next(islice(read_lines(path), len(lines), None), "")
     if dialect.split(header) != [" ".join(name.split()) for name in units]:
         raise GalpipeError(f"{path}, line {dialect.skip}: these are not the columns that its ECSV header lists.")
-    return TableReader(path, dialect.names, list(units.values()), partial(_batches, path, dialect))
+    pieces = partial(_pieces, path, dialect)
+    return TableReader(str(path), dialect.names, list(units.values()), pieces, is_text=True, **stated_in(metadata))
 
 
 def _is_unit_row(row: list[str], dialect: Dialect, known: Collection[str]) -> bool:
@@ -57,7 +58,7 @@ def _is_unit_row(row: list[str], dialect: Dialect, known: Collection[str]) -> bo
     return first_text is not None and bool(np.isnan(values).all())
 
 
-def _batches(path: Path, dialect: Dialect) -> Iterator[list[pa.Array]]:
+def _pieces(path: Path, dialect: Dialect) -> Iterator[list[pa.Array]]:
     width = len(dialect.names)
     for lines, rows in _rows(path, dialect):
         keep = _hold_data(rows, dialect)
@@ -79,7 +80,7 @@ def _batches(path: Path, dialect: Dialect) -> Iterator[list[pa.Array]]:
 def _rows(path: Path, dialect: Dialect) -> Iterator[tuple[np.ndarray, pa.ListArray]]:
     """Line numbers and lists of cells. Arrow splits lines without quotes, several times faster than `csv` does."""
     lines, done = islice(read_lines(path), dialect.skip, None), dialect.skip
-    while block := _next_block(lines, batch_rows(dialect.names)):
+    while block := _next_block(lines, piece_rows(dialect.names)):
         if any('"' in line for line in block):
             numbers, rows, done = _split_quoted(path, chain(block, lines), len(block), done, dialect.separator)
         else:

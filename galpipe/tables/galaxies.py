@@ -1,21 +1,30 @@
-"""A user's file as galaxies: its own cells to pass on, and its properties as numbers in galpipe's units."""
+"""A user's galaxies, wherever they are: their own cells to pass on, and their properties in galpipe's units."""
 
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection, Iterator, Mapping
+from os import PathLike
 from pathlib import Path
+from typing import TYPE_CHECKING, TypeAlias
 
-import h5py
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from galpipe.catalog.properties import PROPERTIES
-from galpipe.catalog.subfind import read_catalog, read_header
+from galpipe.catalog.layout import nearest
+from galpipe.catalog.properties import KNOWN, MASS_CUT, Property
 from galpipe.errors import GalpipeError
 from galpipe.tables.binary import open_fits, open_parquet
+from galpipe.tables.catalog import is_catalog, open_catalog
 from galpipe.tables.delimited import open_delimited, open_ecsv
-from galpipe.tables.table import TableReader, as_numbers, as_text, batch_rows
+from galpipe.tables.memory import open_astropy, open_frame
+from galpipe.tables.table import Cells, TableReader, as_numbers, as_text, piece_rows
 from galpipe.tables.units import HUBBLE, Conversion, conversion
+
+if TYPE_CHECKING:
+    from astropy.table import Table
+
+Source: TypeAlias = "str | PathLike[str] | pd.DataFrame | Table"
+Notify = Callable[[str], None]
 
 _OPENERS = {b"SIMPLE  =": open_fits, b"PAR1": open_parquet, b"# %ECSV": open_ecsv}
 _UNREADABLE = {
@@ -25,30 +34,74 @@ _UNREADABLE = {
 }
 
 
-def is_catalog(path: Path) -> bool:
-    return path.is_file() and (path.suffix.lower() in (".hdf5", ".h5") or h5py.is_hdf5(path))
+def read_galaxies(
+    source: Source, *, z: float | None = None, mass_cut: float = MASS_CUT, whole: bool = False
+) -> pd.DataFrame:
+    """Galaxies as a DataFrame, with galpipe's names and units. Each conversion is printed.
+
+    Args:
+        source: The path of a SUBFIND catalog or of a table, a DataFrame, or an astropy Table.
+        z: The galaxies' redshift, if the source states none. Physical lengths need it, and take it to be 0 otherwise.
+        mass_cut: For a catalog, the least stellar mass of a galaxy, in Msun/h. A table keeps all its rows.
+        whole: For one chunk of a catalog, whether to read all the chunks beside it.
+
+    Returns:
+        The source's columns in their order. Those that are known properties are renamed and converted, and have NaN
+        for a missing value. `attrs` has `synthetic`, and `z` and `suite` where they are known.
+
+    Example:
+        >>> frame = pd.DataFrame({"name": ["NGC 1"], "mstar [1e10 Msun/h]": [2.0]})
+        >>> read_galaxies(frame)
+        The frame: Mstar is converted from 1e10 Msun/h (times 1e+10).
+            name         Mstar
+        0  NGC 1  2.000000e+10
+    """
+    reader = open_galaxies(source, {}, mass_cut=mass_cut, whole=whole, notify=print)
+    z = stated_redshift(reader, z)
+    columns = find_columns(reader, KNOWN)
+    numbers = read_numbers(reader, KNOWN, z or 0.0, print)
+    if z is None and any(_conversion(reader, KNOWN[name], index, 0.0).uses_z for name, index in columns.items()):
+        z = 0.0  # so that a model of another redshift refuses lengths that were converted for this one
+
+    frame = reader.frame().copy(deep=False)
+    labels = list(frame.columns)
+    for name, index in columns.items():
+        frame.isetitem(index, numbers[name].to_numpy())
+        labels[index] = name
+    frame.columns = pd.Index(labels)
+    stated = {"z": z, "suite": reader.suite, "mass_cut": reader.mass_cut, "synthetic": reader.synthetic}
+    frame.attrs.update({key: value for key, value in stated.items() if value is not None})
+    return frame
 
 
-def open_catalog(path: Path, mass_cut: float, whole: bool, notify: Callable[[str], None]) -> TableReader:
-    """The subhalos of a SUBFIND file that are galaxies."""
-    header = read_header(path)
+def open_galaxies(
+    source: Source,
+    wanted: Mapping[str, Property],
+    *,
+    mass_cut: float = MASS_CUT,
+    whole: bool = False,
+    notify: Notify = print,
+) -> TableReader:
+    """Open a source without reading its rows. `mass_cut` and `whole` apply to SUBFIND catalogs alone."""
+    if isinstance(source, pd.DataFrame):
+        return open_frame(source)
+    if isinstance(source, str | PathLike):
+        path = Path(source)
+        if is_catalog(path):
+            return open_catalog(path, wanted, mass_cut, whole, notify)
+        return open_table(path, wanted or KNOWN)
+    from astropy.table import Table
 
-    def batches() -> Iterator[list[pa.Array]]:
-        catalog = read_catalog(path, mass_cut, whole=whole)
-        if not whole and header.chunks > 1 and header.subhalos != header.total:
-            notify(f"{path} is one of {header.chunks} chunks, and is read alone. --whole would read them all.")
-        if catalog.spurious:
-            notify(f"{path}: {catalog.spurious:,} spurious objects (SubhaloFlag = 0) are left out.")
-        for start in range(0, len(catalog.subhalo), size := batch_rows(names)):
-            yield [pa.array(values[start : start + size]) for values in catalog.columns.values()]
-
-    names = ["subhalo", *PROPERTIES]
-    return TableReader(path, names, [""] * len(names), batches, redshift=header.redshift, synthetic=header.synthetic)
+    if isinstance(source, Table):
+        return open_astropy(source)
+    raise GalpipeError(f"Galaxies cannot be read from a {type(source).__name__}. Give a path, a DataFrame or a Table.")
 
 
 def open_table(path: Path, known: Collection[str]) -> TableReader:
     """The format is told by the file's first bytes, and the header by its `known` column names."""
-    if path.exists() and not path.is_file():
+    if not path.exists():
+        raise GalpipeError(f"{path}: No such file or directory. Check the path.")
+    if not path.is_file():
         raise GalpipeError(f"{path} is a folder or a pipe. Name the files of galaxies themselves.")
     with path.open("rb") as file:
         start = file.read(16).removeprefix(b"\xef\xbb\xbf")
@@ -58,38 +111,83 @@ def open_table(path: Path, known: Collection[str]) -> TableReader:
     return next((opener for mark, opener in _OPENERS.items() if start.startswith(mark)), open_delimited)(path, known)
 
 
-def read_galaxies(
-    table: TableReader, wanted: Collection[str], z: float, notify: Callable[[str], None]
-) -> Iterator[tuple[list[pa.Array], pd.DataFrame]]:
-    """For each batch of rows, all its columns, and the numbers in those of the `wanted` that the table has."""
-    columns = {name: index for name in wanted if (index := table.find(name)) is not None}
-    conversions = {name: _conversion(table, name, index, z, notify) for name, index in columns.items()}
+def stated_redshift(reader: TableReader, z: float | None) -> float | None:
+    """The source's own redshift, or else the user's. They may not disagree."""
+    if reader.redshift is None:
+        return z
+    if z is not None and nearest([reader.redshift], z) is None:
+        raise GalpipeError(f"{reader.name} states z = {reader.redshift:g}, not {z:g}. Give no redshift, or that one.")
+    return reader.redshift
+
+
+def find_columns(reader: TableReader, names: Collection[str]) -> dict[str, int]:
+    """The position of each of `names` that the table has."""
+    positions = {name: reader.find(name) for name in names}
+    return {name: index for name, index in positions.items() if index is not None}
+
+
+def read_numbers(reader: TableReader, wanted: Mapping[str, Property], z: float, notify: Notify) -> pd.DataFrame:
+    """The numbers of all the pieces."""
+    pieces = [numbers for _, numbers in read_pieces(reader, wanted, z, notify)]
+    if not pieces:
+        return pd.DataFrame(columns=list(find_columns(reader, wanted)), dtype=float)
+    return pd.concat(pieces, ignore_index=True)
+
+
+def read_pieces(
+    reader: TableReader, wanted: Mapping[str, Property], z: float, notify: Notify
+) -> Iterator[tuple[Cells, pd.DataFrame]]:
+    """For each piece of the table: the cells of all its columns, and the numbers in those that are `wanted`.
+
+    The numbers are in the units of `wanted`, with NaN for a missing value, and are indexed from 0 in each piece.
+    A table in memory is one piece, and a table without rows has none.
+    """
+    columns = find_columns(reader, wanted)
+    conversions = {name: _conversion(reader, wanted[name], index, z) for name, index in columns.items()}
+    for name, convert in conversions.items():
+        if convert != Conversion():
+            assumption = f", assuming h = {HUBBLE}" if convert.assumes_h else ""
+            unit = reader.unit(columns[name])
+            notify(f"{reader.name}: {name} is converted from {unit} (times {convert.factor:g}{assumption}).")
+
     done, with_text = 0, set()
-    for cells in _without_short_batches(table):
+    for cells in _without_short_pieces(reader):
         numbers = {}
         for name, index in columns.items():
-            values, row = as_numbers(cells[index], table.decimal)
+            values, text_row = _column_numbers(reader, cells, index)
             numbers[name] = conversions[name](values)
-            if (mask := f"{table.names[index]}.mask") in table.names:  # how astropy stores a masked column
-                numbers[name][np.array(pc.equal(as_text(cells[table.names.index(mask)]), "True"))] = np.nan
-            if row is not None and name not in with_text:
+            if text_row is not None and name not in with_text:
                 with_text.add(name)
                 notify(
-                    f"{table.path}, row {done + row + 1}: {as_text(cells[index])[row].as_py()!r:.40} in {name} is not "
-                    f"a number like 1234{table.decimal}5. Such cells count as missing."
+                    f"{reader.name}, row {done + text_row + 1}: {as_text(cells[index])[text_row].as_py()!r:.40} in "
+                    f"{name} is not a number like 1234{reader.decimal}5. Such cells count as missing."
                 )
-            if table.decimal == ",":  # the output has decimal points
+            if reader.decimal == ",":  # the output has decimal points
+                cells = list(cells)
                 cells[index] = pc.if_else(pd.isna(values), cells[index], pc.replace_substring(cells[index], ",", "."))
-        done += len(cells[0])
-        yield cells, pd.DataFrame(numbers, copy=False)
+        piece = pd.DataFrame(numbers, copy=False) if numbers else pd.DataFrame(index=range(len(cells[0])))
+        done += len(piece)
+        yield cells, piece
 
 
-def _without_short_batches(table: TableReader) -> Iterator[list[pa.Array]]:
-    """A model judges a column's unit by a batch's median, which a few rows at the end of a file could mislead."""
-    batches = (cells for cells in table.batches() if len(cells[0]))
-    held = next(batches, [])
-    for cells in batches:
-        if 2 * len(cells[0]) < len(held[0]) < 2 * batch_rows(table.names):
+def _column_numbers(reader: TableReader, cells: Cells, index: int) -> tuple[np.ndarray, int | None]:
+    values, text_row = as_numbers(cells[index], reader.decimal)
+    mask = f"{reader.names[index]}.mask"  # how astropy stores a masked column
+    if mask in reader.names:
+        masked, _ = as_numbers(cells[reader.names.index(mask)])
+        values = np.where(masked == 1, np.nan, values)
+    return values, text_row
+
+
+def _without_short_pieces(reader: TableReader) -> Iterator[Cells]:
+    """A model judges a column's unit by a piece's median, which a few rows at the end of a file could mislead."""
+    if reader.in_memory:
+        yield from reader.pieces()
+        return
+    pieces = (cells for cells in reader.pieces() if len(cells[0]))
+    held = next(pieces, [])
+    for cells in pieces:
+        if 2 * len(cells[0]) < len(held[0]) < 2 * piece_rows(reader.names):
             held = [pa.concat_arrays(pair) for pair in zip(held, cells, strict=True)]
         else:
             yield held
@@ -98,15 +196,12 @@ def _without_short_batches(table: TableReader) -> Iterator[list[pa.Array]]:
         yield held
 
 
-def _conversion(table: TableReader, name: str, index: int, z: float, notify: Callable[[str], None]) -> Conversion:
-    unit = table.unit(index)
+def _conversion(reader: TableReader, definition: Property, index: int, z: float) -> Conversion:
+    unit = reader.unit(index)
     try:
-        convert = conversion(name, unit, z)
+        return conversion(definition, unit, z)
     except ValueError as error:
         raise GalpipeError(
-            f"{table.path}: {name} is in {unit!r:.60}, which {error}. Convert the column, or correct its unit."
+            f"{reader.name}: {definition.name} is in {unit!r:.60}, which {error}. "
+            "Convert the column, or correct its unit."
         ) from error
-    if convert != Conversion():
-        assumption = f", assuming h = {HUBBLE}" * convert.assumes_h
-        notify(f"{table.path}: {name} is converted from {unit} (times {convert.factor:g}{assumption}).")
-    return convert

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from galpipe.catalog.properties import PROPERTIES
+from galpipe.catalog.properties import Property
 from galpipe.errors import GalpipeError
 
 HUBBLE = 0.6711  # h, in every CAMELS set that does not vary it
@@ -27,48 +27,57 @@ class Conversion(NamedTuple):
     factor: float = 1.0
     logarithmic: bool = False
     assumes_h: bool = False
+    uses_z: bool = False
 
     def __call__(self, values: np.ndarray) -> np.ndarray:
+        if self.factor == 1 and not self.logarithmic:
+            return values
+        values = values.astype(float, copy=False)
         with np.errstate(over="ignore"):
             return self.factor * (10**values if self.logarithmic else values)
 
 
-def conversion(name: str, unit: str, z: float) -> Conversion:
-    """From `unit` to the unit of the property or parameter `name`. Raises ValueError where that is not certain.
+def conversion(definition: Property, unit: str, z: float) -> Conversion:
+    """From `unit` to the unit of a property or parameter. Raises ValueError where that is not certain.
 
-    >>> conversion("Rstar", "Mpc/h", z=0).factor
+    >>> conversion(Property("Rstar", unit="kpc/h"), "Mpc/h", z=0).factor
     1000.0
     """
-    target = PROPERTIES[name].unit if name in PROPERTIES else ""
+    target = definition.unit
     if unit == target or _PURE_NUMBER.fullmatch(unit):
         return Conversion()
     frame = _FRAME.search(unit) if target == "kpc/h" else None
     try:
         stated, power_of_h, logarithmic = _parse(_FRAME.sub("", unit) if frame else unit)
-        wanted, wanted_power_of_h, _ = _parse("" if _PURE_NUMBER.fullmatch(target) else target)
+        wanted, wanted_power_of_h, kept_as_logarithm = _parse("" if _PURE_NUMBER.fullmatch(target) else target)
+        if kept_as_logarithm:
+            raise ValueError(target)
         factor = stated.to(wanted) * HUBBLE ** (power_of_h - wanted_power_of_h)
     except (ValueError, TypeError, ArithmeticError) as error:
         raise ValueError(f"cannot be converted with certainty to {target or 'a pure number'}") from error
-    if target == "kpc/h" and z > 0 and not frame and not power_of_h:
+    ambiguous = target == "kpc/h" and not frame and not power_of_h
+    physical = bool(frame and frame[1].startswith("p"))
+    if ambiguous and z > 0:
         raise ValueError(f"may be comoving or physical, which differ at z = {z:g}; ckpc or pkpc would say which")
-    if frame and frame[1].startswith("p"):
+    if physical:
         factor *= 1 + z
-    return Conversion(float(f"{factor:.12g}"), logarithmic, power_of_h != wanted_power_of_h)
+    return Conversion(float(f"{factor:.12g}"), logarithmic, power_of_h != wanted_power_of_h, ambiguous or physical)
 
 
-def astropy_header(path: Path, lines: Sequence[str]) -> tuple[dict[str, str], str]:
-    """Each column's unit, and the separator, from the YAML that astropy writes into ECSV and Parquet files."""
+def astropy_header(path: Path, lines: Sequence[str]) -> tuple[dict[str, str], str, dict[str, Any]]:
+    """Each column's unit, the separator and the metadata, from astropy's YAML in ECSV and Parquet files."""
     from astropy.table.meta import YamlParseError, get_header_from_yaml
 
     try:
         header = get_header_from_yaml(lines)
         units = {column["name"]: column.get("unit") or "" for column in header["datatype"]}
         separator = header.get("delimiter", " ")
+        metadata = dict(header.get("meta", {}))
         if not units or separator not in (" ", ",") or not all(isinstance(x, str) for x in (*units, *units.values())):
             raise ValueError
     except (YamlParseError, KeyError, TypeError, ValueError, AttributeError) as error:
         raise GalpipeError(f"{path} has a damaged description of its columns. Export the table again.") from error
-    return units, separator
+    return units, separator, metadata
 
 
 def _parse(text: str) -> tuple[Any, float, bool]:

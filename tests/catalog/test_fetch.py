@@ -14,8 +14,8 @@ from galpipe.catalog.parameters import read_table
 from galpipe.catalog.remote import server as server_module
 from galpipe.catalog.remote.partial import PartialFile
 from galpipe.catalog.remote.server import Mirror
-from galpipe.catalog.remote.slim import fetch_slim
-from galpipe.catalog.subfind import FIELDS, read_catalog
+from galpipe.catalog.remote.slim import FIELDS, fetch_slim
+from galpipe.catalog.subfind import read_catalog
 from galpipe.cli.fetch import fetch
 from galpipe.errors import GalpipeError
 from galpipe.store.load import load

@@ -34,7 +34,7 @@ def test_real_chunks_give_the_published_galaxies(real_data):
         for name in NAMES:
             np.testing.assert_allclose(catalog.columns[name], rows[name], rtol=3e-7)
     empty = read_catalog(real_data / "tng100/TNG100-1_fof_subhalo_tab_099.1.hdf5", 5e8, whole=False)
-    assert empty.properties.shape == (14, 0)
+    assert [len(empty.properties[name]) for name in NAMES] == [0] * 14
 
 
 def test_a_galaxy_exactly_at_the_cut_is_kept(tmp_path):

@@ -87,7 +87,7 @@ def test_every_row_of_a_table_is_answered_in_order(model, galaxies, table, predi
     galaxies.loc[3, "Mstar"], galaxies.loc[60, "Vmax"] = 1e7, np.nan
     galaxies.loc[100, "Rt"] = 1e7  # alone in a last batch, it would pass for a column in the wrong unit
     galaxies.to_csv(table, index=False)
-    monkeypatch.setattr(table_module, "BATCH_CELLS", 16 * 50)
+    monkeypatch.setattr(table_module, "PIECE_CELLS", 16 * 50)
     found = predicted(table)
     assert_same_answers(found, model.predict(galaxies, GIVEN))
     assert list(found["reason"].dropna().index) == [3, 60] and "below" in found["reason"][3]
@@ -146,7 +146,7 @@ def test_a_chunk_that_arepo_wrote(real_data, predicted, capsys):
 
 
 def test_combining_by_file_or_by_column_agrees_with_python(home, model, galaxies, table, predicted, monkeypatch):
-    monkeypatch.setattr(table_module, "BATCH_CELLS", 16 * 50)
+    monkeypatch.setattr(table_module, "PIECE_CELLS", 16 * 50)
     expected = model.combine(galaxies, GIVEN, by="simulation")
     by_file = predicted(*(catalog(home, number) for number in range(3)), combine=True)
     by_column = predicted(table, combine=True, by="Simulation")

@@ -13,14 +13,15 @@ from astropy.table import MaskedColumn, Table
 from hypothesis import given
 from hypothesis import strategies as st
 
+from galpipe.catalog.properties import KNOWN, Property
 from galpipe.errors import GalpipeError
 from galpipe.tables import table as table_module
-from galpipe.tables.galaxies import open_table, read_galaxies
+from galpipe.tables.galaxies import open_table, read_pieces
 from galpipe.tables.output import csv_writer
 from galpipe.tables.table import as_text
 from galpipe.tables.units import conversion
 
-WANTED = ("Mstar", "Rstar")
+WANTED = {name: KNOWN[name] for name in ("Mstar", "Rstar")}
 NUMBERS = [[1.5e9, 2.25], [6e10, 0.5]]
 
 
@@ -34,12 +35,12 @@ def read(path, content=None, z=0.0):
     if content is not None:
         path.write_bytes(content if isinstance(content, bytes) else content.encode())
     table, notes = open_table(path, WANTED), []
-    batches = list(read_galaxies(table, WANTED, z, notes.append))
+    pieces = list(read_pieces(table, WANTED, z, notes.append))
     cells = {
-        name: [cell for columns, _ in batches for cell in as_text(columns[index]).to_pylist()]
+        name: [cell for columns, _ in pieces for cell in as_text(columns[index]).to_pylist()]
         for index, name in enumerate(table.names)
     }
-    return cells, [row for _, numbers in batches for row in numbers.to_numpy().tolist()], notes
+    return cells, [row for _, numbers in pieces for row in numbers.to_numpy().tolist()], notes
 
 
 @pytest.mark.parametrize(
@@ -116,13 +117,13 @@ rows = st.lists(st.tuples(st.floats(0, 1e15), labels, st.floats(0, 1e3)), min_si
 
 
 @given(rows, st.sampled_from(",;\t"), st.sampled_from(["\n", "\r\n"]), st.sampled_from([0, 1]), st.integers(1, 4))
-def test_any_delimited_table_comes_back_exactly_in_batches_of_any_size(path, rows, separator, end, quoting, batch):
+def test_any_delimited_table_comes_back_exactly_in_pieces_of_any_size(path, rows, separator, end, quoting, piece):
     text = io.StringIO()
     csv.writer(text, delimiter=separator, lineterminator=end, quoting=quoting).writerows(
         [("Mstar", "id", "Rstar"), *rows]
     )
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(table_module, "BATCH_CELLS", 15 * batch)
+        patch.setattr(table_module, "PIECE_CELLS", 15 * piece)
         cells, numbers, _ = read(path, text.getvalue())
     assert cells["id"] == [label for _, label, _ in rows]
     assert numbers == [[mass, radius] for mass, _, radius in rows]
@@ -144,9 +145,9 @@ FORMATS = pytest.mark.parametrize("format", ["fits", "parquet", "ascii.ecsv"])
 @FORMATS
 @given(st.lists(st.tuples(st.floats(1, 1e15), st.floats(0, 1e3)), min_size=1, max_size=5))
 def test_any_astropy_table_comes_back_exactly(path, format, rows):
-    Table(rows=rows, names=WANTED).write(path, format=format, overwrite=True)
+    Table(rows=rows, names=list(WANTED)).write(path, format=format, overwrite=True)
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(table_module, "BATCH_CELLS", 30)
+        patch.setattr(table_module, "PIECE_CELLS", 30)
         assert read(path)[1] == [list(row) for row in rows]
 
 
@@ -165,7 +166,7 @@ def test_units_are_converted_and_other_columns_kept(path, format):
 @FORMATS
 def test_a_masked_cell_is_missing(path, format):
     columns = [MaskedColumn([10**9, 2 * 10**9], mask=[0, 1]), MaskedColumn([1.0, 2.0], mask=[1, 0])]
-    Table(columns, names=WANTED).write(path, format=format, overwrite=True)
+    Table(columns, names=list(WANTED)).write(path, format=format, overwrite=True)
     np.testing.assert_equal(read(path)[1], [[1e9, np.nan], [np.nan, 2]])
 
 
@@ -205,7 +206,7 @@ def test_fits_takes_the_extension_with_the_galaxies_and_refuses_a_tie_or_half_a_
     ],
 )
 def test_conversions_worked_by_hand(name, unit, z, value, expected):
-    assert conversion(name, unit, z)(np.array(float(value))) == pytest.approx(expected)
+    assert conversion(KNOWN.get(name, Property(name)), unit, z)(np.array(float(value))) == pytest.approx(expected)
 
 
 @pytest.mark.parametrize(
@@ -214,7 +215,7 @@ def test_conversions_worked_by_hand(name, unit, z, value, expected):
 )
 def test_ambiguous_units_are_refused(name, unit):
     with pytest.raises(ValueError, match=r"certainty|comoving or physical"):
-        conversion(name, unit, z=1)
+        conversion(KNOWN.get(name, Property(name)), unit, z=1)
 
 
 def written(path, cells):

@@ -13,15 +13,17 @@ from typing import Any
 import h5py
 import numpy as np
 
+from galpipe.catalog.properties import PROPERTIES
 from galpipe.catalog.remote.partial import Absent, PartialFile, Span, merge
 from galpipe.catalog.remote.server import MAX_BYTES, Mirror, Unavailable
-from galpipe.catalog.subfind import FIELDS, FLAG, UNITS
+from galpipe.catalog.subfind import COSMOLOGY, FLAG, UNITS
 from galpipe.files import atomic
 
 FORMAT = 1
 HEAD = 1 << 15  # Arepo writes the header and the groups first
 BLOCK = 2048  # HDF5 gathers its nodes in blocks of this size
 MAX_ROUNDS = 100
+FIELDS = tuple(dict.fromkeys(definition.field for definition in PROPERTIES.values()))
 
 
 def fetch_slim(server: Mirror, path: str, target: Path) -> None:
@@ -46,8 +48,8 @@ def fetch_slim(server: Mirror, path: str, target: Path) -> None:
 
 def _attributes(catalog: h5py.File) -> dict[str, dict[str, Any]]:
     settings = catalog["Parameters"].attrs if "Parameters" in catalog else {}
-    units = {name: settings[name] for name in UNITS if name in settings}
-    return {"Header": dict(catalog["Header"].attrs), "Parameters": units}
+    kept = {name: settings[name] for name in (*UNITS, *COSMOLOGY) if name in settings}
+    return {"Header": dict(catalog["Header"].attrs), "Parameters": kept}
 
 
 def _fields(catalog: h5py.File) -> dict[str, np.ndarray]:
