@@ -1,6 +1,7 @@
 """CAMELS's parameter tables, read by column name."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import dropwhile
 from pathlib import Path
@@ -11,6 +12,7 @@ from galpipe.catalog.text import Dialect, sniff
 from galpipe.errors import GalpipeError
 
 MAX_BYTES = 20_000_000
+MAX_DIGITS = 6  # of a simulation's number
 OMEGA_B = 0.049  # in every CAMELS set whose table has no such column
 OMEGA_TOLERANCE = 1e-3  # between a table and a header: lets the table be rounded to three decimals
 SIX = ("Omega_m", "sigma_8", "A_SN1", "A_AGN1", "A_SN2", "A_AGN2")  # in the order of latin_hypercube_params.txt
@@ -55,7 +57,28 @@ def simulation_name(name: str) -> str | None:
     set, _, suffix = name.partition("_")
     if set.upper() == "1P" and suffix:
         return f"1P_{suffix.lower()}"
-    return f"{set.upper()}_{int(suffix)}" if SET.fullmatch(set) and suffix.isdecimal() and len(suffix) <= 6 else None
+    if SET.fullmatch(set) and suffix.isdecimal() and len(suffix) <= MAX_DIGITS:
+        return f"{set.upper()}_{int(suffix)}"
+    return None
+
+
+def number_simulations(names: Sequence[str]) -> dict[str, int]:
+    """n for `n`, and for `<SET>_n` within one set. Other names, the 1P set's among them, count from 0 as they come.
+
+    >>> number_simulations(["LH_7", "LH_2"]), number_simulations(["1P_1_n5", "1P_1_0"])
+    ({'LH_7': 7, 'LH_2': 2}, {'1P_1_n5': 0, '1P_1_0': 1})
+    """
+    parts = [(simulation_name(name) or f"_{name}").partition("_") for name in names]
+    sets = {set for set, _, _ in parts}
+    numbers = [int(suffix) for _, _, suffix in parts if suffix.isdecimal() and len(suffix) <= MAX_DIGITS]
+    if len(sets) == 1 and sets != {"1P"} and len(set(numbers)) == len(names):
+        return dict(zip(names, numbers, strict=True))
+    return {name: position for position, name in enumerate(names)}
+
+
+def check_density(where: str, name: str, value: float) -> None:
+    if name in ("Omega_m", "Omega_b") and not 0 < value <= 1:
+        raise GalpipeError(f"{where}: {name} is {value:g}, but lies between 0 and 1. Are the columns in order?")
 
 
 def read_table(path: Path, set: str | None = None) -> ParameterTable:
@@ -72,8 +95,7 @@ def read_table(path: Path, set: str | None = None) -> ParameterTable:
         raise GalpipeError(f"{path} holds no rows of parameters. Download it again.")
     header = _header(path, dialect, rows[0][1])
     names = tuple(name for column, name in enumerate(header) if _is_parameter(name, column, rows))
-    numbers: dict[str, int] = {}
-    values: dict[int, tuple[float, ...]] = {}
+    by_name: dict[str, tuple[float, ...]] = {}
     for position, (line, cells) in enumerate(rows):
         where = f"{path}, line {line}"
         if len(cells) < len(header) or any(cells[len(header) :]):
@@ -82,16 +104,17 @@ def read_table(path: Path, set: str | None = None) -> ParameterTable:
         label = row.get(NAME, str(position))
         if not (name := simulation_name(f"{set or 'LH'}_{label}" if label.isdigit() else label)):
             raise GalpipeError(f"{where}: {label!r} is not a simulation's name, such as LH_0. Fix or delete the row.")
-        its_set, _, suffix = name.partition("_")
+        its_set = name.partition("_")[0]
         set = set or its_set
         if its_set != set:
             continue
-        if name in numbers:
+        if name in by_name:
             raise GalpipeError(f"{where}: {name} has a row already. Delete one of the two.")
-        numbers[name] = len(numbers) if set == "1P" else int(suffix)
-        values[numbers[name]] = tuple(_number(where, dialect, column, row[column]) for column in names)
-    if not numbers:
+        by_name[name] = tuple(_number(where, dialect, column, row[column]) for column in names)
+    if not by_name:
         raise GalpipeError(f"{path} has no row of the {set} set. Download that set's table.")
+    numbers = number_simulations(list(by_name))
+    values = {numbers[name]: row for name, row in by_name.items()}
     states_omega_b = "Omega_b" in names
     if not states_omega_b:
         names, values = (*names, "Omega_b"), {number: (*row, OMEGA_B) for number, row in values.items()}
@@ -151,6 +174,5 @@ def _number(where: str, dialect: Dialect, name: str, cell: str) -> float:
         value = math.nan
     if not math.isfinite(value):
         raise GalpipeError(f"{where}: {name} is {cell!r}, not a number. Fix the cell.")
-    if name in ("Omega_m", "Omega_b") and not 0 < value <= 1:
-        raise GalpipeError(f"{where}: {name} is {cell}, but lies between 0 and 1. Are the columns in order?")
+    check_density(where, name, value)
     return value

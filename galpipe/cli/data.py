@@ -7,30 +7,70 @@ from typing import Annotated
 import typer
 
 from galpipe.cli.common import RAW, WORK, Raw, Work
+from galpipe.errors import GalpipeError
+from galpipe.store.choice import catalog_properties
 from galpipe.store.request import Request
 
 
 def ingest(
-    raw: Raw = RAW,
+    raw: Annotated[
+        Path, typer.Argument(envvar="GALPIPE_RAW", help="The tree of CAMELS catalogs, or a table of galaxies.")
+    ] = RAW,
     work: Work = WORK,
-    suite: Annotated[list[str] | None, typer.Option(help="Only this suite. May be repeated.")] = None,
+    suite: Annotated[
+        list[str] | None,
+        typer.Option(help="Only this suite; may be repeated. For a table: the name to store it under."),
+    ] = None,
     set: Annotated[list[str] | None, typer.Option(help="Only this set, such as LH. May be repeated.")] = None,
     z: Annotated[list[float] | None, typer.Option(min=0, help="The snapshot nearest this. May be repeated.")] = None,
     mass_cut: Annotated[
         float | None, typer.Option(help="The least stellar mass in Msun/h: as before, or else 5e8.")
     ] = None,
-    skip_bad: Annotated[bool, typer.Option("--skip-bad", help="Go on without absent or damaged catalogs.")] = False,
-    prune: Annotated[bool, typer.Option("--prune", help="Drop simulations whose catalogs are gone.")] = False,
+    skip_bad: Annotated[
+        bool, typer.Option("--skip-bad", help="Go on without absent or damaged catalogs, or rows with gaps.")
+    ] = False,
+    prune: Annotated[bool, typer.Option("--prune", help="Drop simulations whose catalogs or rows are gone.")] = False,
     ranks: Annotated[
         int | None, typer.Option(min=1, max=1024, help="MPI ranks to start: one a core, at most 8 outside a job.")
     ] = None,
+    properties: Annotated[
+        list[str] | None,
+        typer.Option(
+            help="What to keep, such as paper,central,mag_r,Mdm=SubhaloMassType[1], or a table's columns.",
+            show_default="as before, or the paper's 14; all that a table has",
+        ),
+    ] = None,
+    parameters: Annotated[
+        list[str] | None,
+        typer.Option(help="A table's parameters.", show_default="the columns that are constant in each simulation"),
+    ] = None,
 ) -> None:
-    """Read CAMELS catalogs into the work folder's store. Also runs under mpiexec or srun."""
+    """Read CAMELS catalogs, or a table, into the work folder's store. Also runs under mpiexec or srun."""
+    request = Request(
+        raw, work, suite or (), set or (), z or (), mass_cut, skip_bad, prune, _items(properties), _items(parameters)
+    )
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that the ranks end with this process
+    if raw.is_file():
+        from galpipe.store.table import ingest_table
+
+        ingest_table(request)
+        return
     from galpipe.store.start import start
 
-    signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that the ranks end with this process
-    if not start(Request(raw, work, suite or (), set or (), z or (), mass_cut, skip_bad, prune), ranks):
+    if not raw.exists():
+        raise GalpipeError(
+            f"{raw} is not a folder or a file. Name a table or the folder of CAMELS catalogs, or make one with "
+            "`galpipe fetch` or `galpipe mock`."
+        )
+    if parameters:
+        raise GalpipeError("--parameters is for tables. Drop it: catalogs take all those of their parameter table.")
+    catalog_properties(request.properties)  # refuses a mistake once, before any rank starts
+    if not start(request, ranks):
         raise typer.Exit(1)
+
+
+def _items(options: list[str] | None) -> list[str]:
+    return [item.strip() for option in options or () for item in option.split(",") if item.strip()]
 
 
 def start_ingest(raw: Path, work: Path) -> None:

@@ -8,7 +8,7 @@ from galpipe.catalog.layout import list_redshifts
 from galpipe.catalog.parameters import read_table
 from galpipe.catalog.properties import MASS_CUT
 from galpipe.catalog.snapshots import Snapshots
-from galpipe.catalog.subfind import read_catalog, read_header
+from galpipe.catalog.subfind import held_properties, read_catalog, read_header
 from galpipe.catalog.tree import Holding, find_holdings, is_dark
 from galpipe.errors import GalpipeError, explain
 from galpipe.store.manifest import Manifest
@@ -35,11 +35,13 @@ def describe(path: Path, job: Path | None) -> Iterator[str]:
 
 
 def _catalog(path: Path) -> str:
-    catalog, chunks = read_catalog(path, MASS_CUT, whole=False), read_header(path).chunks
+    properties = held_properties(path, whole=False)
+    catalog, chunks = read_catalog(path, MASS_CUT, properties, whole=False), read_header(path).chunks
     return (
         f"{path}: {'a catalog' if chunks == 1 else f'one of {chunks} chunks'} at z = {catalog.redshift:.2f} with "
         f"Omega_m = {catalog.omega_m:g}; {len(catalog.subhalo):,} {'synthetic ' * catalog.synthetic}galaxies with "
-        f"Mstar >= {MASS_CUT:g} Msun/h, and {catalog.spurious:,} more with SubhaloFlag = 0"
+        f"Mstar >= {MASS_CUT:g} Msun/h, and {catalog.spurious:,} more with SubhaloFlag = 0\n"
+        f"  of the paper's properties, it has {', '.join(properties)}"
     )
 
 
@@ -70,7 +72,12 @@ def _store(work: Path, job: Path) -> Iterator[str]:
     faults = []
     for dataset in Manifest.read(work).datasets:
         yield dataset.describe()
+        yield f"  properties: {', '.join(dataset.properties)}"
         yield f"  parameters: {_parameters(dataset.ranges)}"
+        if renumbered := [
+            f"{number} is {name}" for number, name in dataset.names.items() if name != f"{dataset.set}_{number}"
+        ]:
+            yield f"  simulations: {', '.join(renumbered)}"
         for shard in dataset.shards:
             try:
                 read_shard(dataset.folder(work) / shard.name)

@@ -9,10 +9,10 @@ import numpy as np
 
 from galpipe.catalog.galaxies import Source
 from galpipe.catalog.parameters import OMEGA_TOLERANCE
-from galpipe.catalog.properties import PROPERTIES
+from galpipe.catalog.properties import Property
 from galpipe.errors import GalpipeError, explain
-from galpipe.store.manifest import Entry, Shard
-from galpipe.store.shards import DamagedShard, StoredSimulation, galaxy_digest, read_shard, shard_paths, write_shard
+from galpipe.store.manifest import Entry, Shard, StoredSimulation
+from galpipe.store.shards import DamagedShard, galaxy_digest, read_shard, shard_paths, write_shard
 
 SCALE_FACTOR_TOLERANCE = 0.01
 
@@ -30,6 +30,7 @@ class Block:
     index: int
     z: float
     mass_cut: float
+    properties: dict[str, Property]
     table: Path
     sources: dict[int, tuple[Source, float]] = field(default_factory=dict)  # with the table's Omega_m
     vanished: list[Entry] = field(default_factory=list)  # to keep, though their catalogs are gone
@@ -48,65 +49,66 @@ class Block:
     def build(self) -> Built:
         """Read the catalogs that no shard of this block holds as they now are."""
         shards = self._intact_shards()
-        stored = [box for boxes in shards.values() for box in boxes]
-        boxes, faults, read, disputed = [], [], 0, 0
-        for simulation, (source, omega_m) in self.sources.items():
+        at_hand = [stored for simulations in shards.values() for stored in simulations]
+        kept, faults, read, disputed = [], [], 0, 0
+        for number, (source, omega_m) in self.sources.items():
             try:
                 stamps = _stamps(source)
-                same = (box for box in stored if box.entry.simulation == simulation and box.entry.sources == stamps)
-                if (box := next(same, None)) is None:
-                    box = self._read(simulation, source, stamps)
-                    read += 1
+                unchanged = [old for old in at_hand if old.entry.simulation == number and old.entry.sources == stamps]
+                stored = unchanged[0] if unchanged else self._read(number, source, stamps)
             except (GalpipeError, OSError) as error:
                 faults.append(explain(error))
                 continue
-            if box.entry.omega_m is None or abs(box.entry.omega_m - omega_m) <= OMEGA_TOLERANCE:
-                boxes.append(box)
+            read += not unchanged
+            if stored.entry.omega_m is None or abs(stored.entry.omega_m - omega_m) <= OMEGA_TOLERANCE:
+                kept.append(stored)
             else:
                 disputed += 1
                 faults.append(
-                    f"{source.files[0]} has Omega0 = {box.entry.omega_m:g}, but {self.table.name} says {omega_m:g}. "
+                    f"{source.files[0]} has Omega0 = {stored.entry.omega_m:g}, but {self.table.name} says {omega_m:g}. "
                     "Download the table and the catalog again."
                 )
         for entry in self.vanished:
-            if box := next((box for box in stored if box.entry == entry), None):
-                boxes.append(box)
+            if copies := [old for old in at_hand if old.entry == entry]:
+                kept.append(copies[0])
             else:
                 faults.append(
                     f"{entry.sources[0][0]} is gone from the raw tree, and its shard in {self.folder} is damaged. "
                     "Download it again."
                 )
-        return Built(self._shard(boxes, shards), read, faults, disputed)
+        return Built(self._shard(kept, shards), read, faults, disputed)
 
     def _intact_shards(self) -> dict[str, list[StoredSimulation]]:
         """The manifest's, and any that an interrupted ingest left."""
         shards = {}
         for path in shard_paths(self.folder, self.index):
             with suppress(DamagedShard):
-                mass_cut, boxes = read_shard(path)
-                if mass_cut == self.mass_cut:
-                    shards[path.name] = boxes
+                contents = read_shard(path)
+                if (contents.mass_cut, contents.properties) == (self.mass_cut, self.properties):
+                    shards[path.name] = contents.simulations
         return shards
 
     def _read(self, simulation: int, source: Source, stamps: list[list]) -> StoredSimulation:
-        catalog = source.read(self.mass_cut, PROPERTIES)
+        catalog = source.read(self.mass_cut, self.properties)
         if abs(catalog.redshift - self.z) > SCALE_FACTOR_TOLERANCE * (1 + self.z):
             raise GalpipeError(
                 f"{source.files[0]} is at z = {catalog.redshift:.2f}, but others of its name are at z = {self.z:g}. "
                 "Download it again."
             )
-        digest = galaxy_digest(catalog.subhalo, np.array(list(catalog.properties.values())))
+        properties = np.array([catalog.properties[name] for name in self.properties])
+        digest = galaxy_digest(catalog.subhalo, properties)
         count = len(catalog.subhalo)
         entry = Entry(simulation, count, catalog.spurious, catalog.omega_m, catalog.synthetic, digest, stamps)
-        return StoredSimulation(entry, catalog.subhalo, np.array(list(catalog.properties.values())))
+        return StoredSimulation(entry, catalog.subhalo, properties)
 
-    def _shard(self, boxes: list[StoredSimulation], shards: dict[str, list[StoredSimulation]]) -> Shard | None:
-        boxes = sorted(boxes, key=lambda box: box.entry.simulation)
-        entries = [box.entry for box in boxes]
-        for name, stored in shards.items():
-            if [box.entry for box in stored] == entries:
+    def _shard(self, kept: list[StoredSimulation], shards: dict[str, list[StoredSimulation]]) -> Shard | None:
+        """One of `shards` if it holds just these simulations, or else a new one."""
+        kept = sorted(kept, key=lambda stored: stored.entry.simulation)
+        entries = [stored.entry for stored in kept]
+        for name, simulations in shards.items():
+            if [stored.entry for stored in simulations] == entries:
                 return Shard(name, entries)
-        return write_shard(self.folder, self.index, self.mass_cut, boxes) if boxes else None
+        return write_shard(self.folder, self.index, self.mass_cut, self.properties, kept) if kept else None
 
 
 def _stamps(source: Source) -> list[list]:

@@ -1,9 +1,9 @@
 """The manifest: what the store holds, and what it was made from."""
 
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, field, fields
 from functools import cached_property, lru_cache
 from pathlib import Path
-from typing import Any, NamedTuple, Self
+from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 from galpipe import paths
 from galpipe.catalog.layout import list_redshifts, name_key, nearest
@@ -11,7 +11,12 @@ from galpipe.catalog.properties import PROPERTIES, Property
 from galpipe.errors import GalpipeError
 from galpipe.files import fingerprint, read_json, write_json
 
-FORMAT = 1
+if TYPE_CHECKING:
+    import numpy as np
+
+FORMAT = 2
+PLAIN_FORMAT = 1  # holds only the paper's 14 properties, from catalogs. Written where that will do, for older readers
+SINCE_FORMAT_2 = ("properties", "names", "from_table")
 
 
 class NotIngested(GalpipeError):
@@ -26,8 +31,18 @@ class Entry(NamedTuple):
     spurious: int
     omega_m: float | None  # in the catalog's header
     synthetic: bool
-    digest: str  # of its galaxies
-    sources: list[list[Any]]  # each file's name, size and time of change
+    # Of its galaxies, exactly as stored. To know a simulation that was ingested with other properties, another cut or
+    # from a table, compare `store.load.signatures(manifest, dataset)[simulation]` instead.
+    digest: str
+    sources: list[list[Any]]  # each file's name, size and time of change; none for a table
+
+
+class StoredSimulation(NamedTuple):
+    """One simulation's galaxies."""
+
+    entry: Entry
+    subhalo: "np.ndarray"
+    properties: "np.ndarray"  # (properties, galaxies), in the order of the dataset's
 
 
 class Shard(NamedTuple):
@@ -47,6 +62,9 @@ class Dataset:
     ranges: dict[str, tuple[float, float]]  # each parameter's least and greatest value in the whole table
     values: dict[int, tuple[float, ...]]  # each simulation's parameters
     shards: list[Shard]
+    properties: dict[str, Property] = field(default_factory=lambda: PROPERTIES)
+    names: dict[int, str] = field(default_factory=dict)  # what a table calls its simulations, if not by their numbers
+    from_table: bool = False
 
     @staticmethod
     def label_of(suite: str, set: str, z: float) -> str:
@@ -57,8 +75,9 @@ class Dataset:
         return self.label_of(self.suite, self.set, self.z)
 
     @property
-    def properties(self) -> dict[str, Property]:
-        return PROPERTIES
+    def is_plain(self) -> bool:
+        """Whether format 1 can hold it."""
+        return self.properties == PROPERTIES and not self.from_table
 
     @property
     def parameters(self) -> tuple[str, ...]:
@@ -84,7 +103,12 @@ class Dataset:
     def checksum(self) -> str:
         """Of the galaxies and their parameters, whichever files they came from."""
         content = [(number, entry.digest, self.values[number]) for number, entry in self.entries.items()]
-        return fingerprint(self.parameters, content)
+        if self.properties == PROPERTIES:
+            return fingerprint(self.parameters, content)
+        return fingerprint(self.parameters, content, list(self.properties.values()))
+
+    def name(self, simulation: int) -> str:
+        return self.names.get(simulation, str(simulation))
 
     def folder(self, work: Path) -> Path:
         return paths.shards(work, self.suite, self.set, self.z)
@@ -98,13 +122,22 @@ class Dataset:
         spurious = sum(entry.spurious for entry in self.entries.values())
         return f"{text}; {spurious:,} with SubhaloFlag = 0 dropped" if spurious else text
 
+    def to_json(self) -> dict[str, Any]:
+        content = {part.name: getattr(self, part.name) for part in fields(self)}
+        if self.is_plain:
+            return {key: value for key, value in content.items() if key not in SINCE_FORMAT_2}
+        return content | {"properties": properties_to_json(self.properties)}
+
     @classmethod
     def from_json(cls, content: dict[str, Any]) -> Self:
         restored: dict[str, Any] = {
             "ranges": {name: tuple(limits) for name, limits in content["ranges"].items()},
             "values": {int(number): tuple(row) for number, row in content["values"].items()},
             "shards": [Shard(name, [Entry(*entry) for entry in entries]) for name, entries in content["shards"]],
+            "names": {int(number): name for number, name in content.get("names", {}).items()},
         }
+        if "properties" in content:
+            restored["properties"] = properties_from_json(content["properties"])
         return cls(**content | restored)
 
 
@@ -112,6 +145,7 @@ class Dataset:
 class Manifest:
     work: Path
     datasets: list[Dataset]
+    in_memory: dict[str, list[StoredSimulation]] = field(default_factory=dict, repr=False)  # by label, in no shards
 
     @classmethod
     def read(cls, work: Path | str) -> Self:
@@ -125,12 +159,11 @@ class Manifest:
         content = {
             "units": {name: definition.unit for name, definition in PROPERTIES.items()},
             "entry_fields": Entry._fields,
-            "samples": [
-                {field.name: getattr(dataset, field.name) for field in fields(dataset)} for dataset in self.datasets
-            ],
+            "samples": [dataset.to_json() for dataset in self.datasets],
             "checksums": [dataset.checksum for dataset in self.datasets],
         }
-        write_json(paths.manifest(self.work), content, FORMAT)
+        is_plain = all(dataset.is_plain for dataset in self.datasets)
+        write_json(paths.manifest(self.work), content, PLAIN_FORMAT if is_plain else FORMAT)
 
     def find(self, suite: str, set: str | None = None, z: float = 0.0) -> Dataset:
         """Without `set`, the suite's only one, or else LH."""
@@ -146,6 +179,14 @@ class Manifest:
         if (found := nearest(held, z)) is None:
             raise NotIngested(f"{suite} {set} is not ingested at z = {z:g}; the store has {list_redshifts(held)}.")
         return held[found]
+
+
+def properties_to_json(properties: dict[str, Property]) -> list[dict[str, Any]]:
+    return [definition._asdict() for definition in properties.values()]
+
+
+def properties_from_json(content: list[dict[str, Any]]) -> dict[str, Property]:
+    return {definition["name"]: Property(**definition) for definition in content}
 
 
 @lru_cache(maxsize=4)

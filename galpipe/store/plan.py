@@ -6,11 +6,12 @@ from typing import NamedTuple
 from galpipe.catalog.galaxies import Source
 from galpipe.catalog.layout import Z_TOLERANCE, list_redshifts, name_key
 from galpipe.catalog.parameters import ParameterTable, read_table
-from galpipe.catalog.properties import MASS_CUT
+from galpipe.catalog.properties import MASS_CUT, PROPERTIES
 from galpipe.catalog.snapshots import Copies, Snapshots
 from galpipe.catalog.tree import Holding, is_dark
 from galpipe.errors import GalpipeError, explain
 from galpipe.store.blocks import Block
+from galpipe.store.choice import catalog_properties
 from galpipe.store.manifest import Dataset, Entry
 from galpipe.store.request import Request
 from galpipe.store.shards import BLOCK
@@ -29,38 +30,38 @@ class Update(NamedTuple):
 class IngestPlan:
     request: Request
     stored: dict[str, Dataset]  # by label
-    orders: list[Update] = field(default_factory=list)
+    updates: list[Update] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
     faults: list[str] = field(default_factory=list)
 
     @classmethod
     def of(cls, request: Request, holdings: list[Holding], stored: list[Dataset]) -> "IngestPlan":
-        survey = cls(request, {dataset.label: dataset for dataset in stored})
+        plan = cls(request, {dataset.label: dataset for dataset in stored})
         found = {}
-        for holding in survey._asked_for(holdings):
+        for holding in plan._asked_for(holdings):
             snapshots = found[holding.label] = Snapshots.of(holding)
             try:
-                survey._add_set(holding, snapshots)
+                plan._add_set(holding, snapshots)
             except (GalpipeError, OSError) as error:
-                survey.faults.append(explain(error))
+                plan.faults.append(explain(error))
         for z in request.redshifts:
             if not any(snapshots.standing_for([z]) or snapshots.unreadable for snapshots in found.values()):
                 held = "; ".join(f"{label} has {list_redshifts(found[label].by_redshift)}" for label in found)
                 raise GalpipeError(f"{request.raw} has no catalogs within {Z_TOLERANCE} of z = {z:g}: {held}.")
-        for order in survey.orders:
-            _refuse_mixture(order)
-        return survey
+        for update in plan.updates:
+            _refuse_mixture(update)
+        return plan
 
     @property
     def blocks(self) -> list[Block]:
-        return [block for order in self.orders for block in order.blocks]
+        return [block for update in self.updates for block in update.blocks]
 
     @property
     def changed(self) -> int:
-        """How many catalogs are new to the store, or wanted with another cut."""
+        """How many catalogs are new to the store, or wanted with another cut or other properties."""
         count = 0
-        for dataset, earlier, _, blocks in self.orders:
-            entries = earlier.entries if earlier and earlier.mass_cut == dataset.mass_cut else {}
+        for dataset, earlier, _, blocks in self.updates:
+            entries = earlier.entries if earlier and not _difference(earlier, dataset) else {}
             count += sum(block.changed(entries) for block in blocks)
         return count
 
@@ -103,14 +104,21 @@ class IngestPlan:
 
     def _add_dataset(self, holding: Holding, table: ParameterTable, z: float, copies: Copies) -> None:
         earlier = self.stored.get(Dataset.label_of(holding.suite, holding.set, z))
+        if earlier and earlier.from_table:
+            raise GalpipeError(f"The store has {earlier.label} from a table. Give the catalogs another --work folder.")
         mass_cut = self.request.mass_cut or (earlier.mass_cut if earlier else MASS_CUT)
-        dataset = Dataset(holding.suite, holding.set, z, mass_cut, len(table.values), table.ranges, {}, [])
+        properties = earlier.properties if earlier else PROPERTIES
+        if self.request.properties:
+            properties = catalog_properties(self.request.properties)
+        if clash := [name for name in table.names if name.lower() in map(str.lower, properties)]:
+            raise GalpipeError(f"{clash[0]} names both a property and a parameter of {table.path}. Rename one.")
+        dataset = Dataset(holding.suite, holding.set, z, mass_cut, len(table.values), table.ranges, {}, [], properties)
         blocks: dict[int, Block] = {}
 
         def block(simulation: int) -> Block:
             index = simulation // BLOCK
             if index not in blocks:
-                blocks[index] = Block(dataset.folder(self.request.work), index, z, mass_cut, table.path)
+                blocks[index] = Block(dataset.folder(self.request.work), index, z, mass_cut, properties, table.path)
             return blocks[index]
 
         present = {table.numbers.get(name) for name in copies}
@@ -135,7 +143,7 @@ class IngestPlan:
             )
         for number in () if self.request.prune else vanished:
             block(number).vanished.append(vanished[number])
-        self.orders.append(Update(dataset, earlier, table, [blocks[index] for index in sorted(blocks)]))
+        self.updates.append(Update(dataset, earlier, table, [blocks[index] for index in sorted(blocks)]))
 
 
 def _only_copy(sources: list[Source]) -> Source:
@@ -150,19 +158,24 @@ def _only_copy(sources: list[Source]) -> Source:
     return sources[0]
 
 
-def _refuse_mixture(order: Update) -> None:
+def _difference(earlier: Dataset, dataset: Dataset) -> str:
+    """Why the galaxies stored earlier cannot be reused, if they cannot."""
+    if earlier.mass_cut != dataset.mass_cut:
+        return f"were cut at {earlier.mass_cut:g} Msun/h, not {dataset.mass_cut:g}"
+    return "have other properties than those asked for" if earlier.properties != dataset.properties else ""
+
+
+def _refuse_mixture(update: Update) -> None:
     """Simulations that cannot be read again must fit those that can."""
-    dataset, earlier, table, blocks = order
+    dataset, earlier, table, blocks = update
     kept: list[Entry] = [entry for block in blocks for entry in block.vanished]
     if not earlier or not kept:
         return
-    if earlier.mass_cut != dataset.mass_cut:
-        cause = f"were cut at {earlier.mass_cut:g} Msun/h, not {dataset.mass_cut:g}"
-    elif earlier.parameters != table.names or any(
-        earlier.values[entry.simulation] != table.values.get(entry.simulation) for entry in kept
-    ):
+    cause = _difference(earlier, dataset)
+    same_values = all(earlier.values[entry.simulation] == table.values.get(entry.simulation) for entry in kept)
+    if not cause and (earlier.parameters != table.names or not same_values):
         cause = f"have other parameters than {table.path} gives"
-    else:
+    if not cause:
         return
     raise GalpipeError(
         f"{dataset.label}: {len(kept):,} simulations in the store {cause}, and their catalogs are not in the raw tree. "

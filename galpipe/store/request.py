@@ -1,5 +1,6 @@
 """What one ingest is asked to do."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -11,7 +12,7 @@ LOWEST_CUT, HIGHEST_CUT = 1e4, 1e14  # Msun/h
 
 @dataclass(frozen=True)
 class Request:
-    raw: Path
+    raw: Path  # a tree of catalogs, or a table
     work: Path
     suites: Sequence[str] = ()  # all that are there
     sets: Sequence[str] = ()
@@ -19,14 +20,20 @@ class Request:
     mass_cut: float | None = None  # each dataset's earlier one, or else MASS_CUT
     skip_bad: bool = False
     prune: bool = False
+    properties: Sequence[str] = ()  # as `store.choice` reads them. By default each dataset's earlier ones, or the 14
+    parameters: Sequence[str] = ()  # a table's columns
 
     def __post_init__(self) -> None:
         if self.mass_cut is not None and not LOWEST_CUT <= self.mass_cut <= HIGHEST_CUT:
             raise GalpipeError(f"The mass cut is in Msun/h, such as 5e8; {self.mass_cut:g} cannot be meant.")
+        for z in self.redshifts:
+            if not 0 <= z < math.inf:
+                raise GalpipeError(f"A redshift is 0 or more; {z:g} cannot be meant.")
 
     def arguments(self) -> list[str]:
         """As `galpipe ingest` takes them."""
         cuts = [self.mass_cut] if self.mass_cut else []
         options = {"work": [self.work], "suite": self.suites, "set": self.sets, "z": self.redshifts, "mass-cut": cuts}
+        options |= {"properties": self.properties}
         flags = ["--skip-bad"] * self.skip_bad + ["--prune"] * self.prune
         return [*(f"--{name}={value}" for name in options for value in options[name]), *flags, "--", str(self.raw)]

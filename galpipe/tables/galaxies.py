@@ -154,7 +154,7 @@ def read_pieces(
     for cells in _without_short_pieces(reader):
         numbers = {}
         for name, index in columns.items():
-            values, text_row = _column_numbers(reader, cells, index)
+            values, text_row = column_numbers(reader, cells, index)
             numbers[name] = conversions[name](values)
             if text_row is not None and name not in with_text:
                 with_text.add(name)
@@ -170,7 +170,8 @@ def read_pieces(
         yield cells, piece
 
 
-def _column_numbers(reader: TableReader, cells: Cells, index: int) -> tuple[np.ndarray, int | None]:
+def column_numbers(reader: TableReader, cells: Cells, index: int) -> tuple[np.ndarray, int | None]:
+    """As `as_numbers` gives them, in the table's own unit."""
     values, text_row = as_numbers(cells[index], reader.decimal)
     mask = f"{reader.names[index]}.mask"  # how astropy stores a masked column
     if mask in reader.names:

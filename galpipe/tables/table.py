@@ -71,15 +71,19 @@ class TableReader:
                 assumed[name] = definition.unit
         return assumed
 
+    def all_cells(self) -> Cells:
+        """The whole table as one piece."""
+        pieces = list(self.pieces())
+        if not pieces:
+            return [pa.array([], pa.float64()) for _ in self.names]
+        return pieces[0] if len(pieces) == 1 else [pa.concat_arrays(parts) for parts in zip(*pieces, strict=True)]
+
     def frame(self) -> pd.DataFrame:
         """The source's own columns, in its own units. A DataFrame comes back as it is."""
         if self.in_memory:
             return self.in_memory()
-        pieces = list(self.pieces())
-        if not pieces:
-            return pd.DataFrame(columns=list(self.names))
-        columns = [pa.concat_arrays(parts) for parts in zip(*pieces, strict=True)]
-        if self.is_text:
+        columns = self.all_cells()
+        if self.is_text and len(columns[0]):
             columns = [_typed(cells, self.decimal) for cells in columns]
         return pd.concat([cells.to_pandas() for cells in columns], axis=1).set_axis(list(self.names), axis=1)
 

@@ -45,7 +45,7 @@ def test_raising_the_cut_agrees_with_ingest_to_the_last_bit(work, ingested):
         load(work, "Astrid", mass_cut=5e8)
 
 
-def test_boxes_without_galaxies_load_as_an_empty_table(work, ingested):
+def test_simulations_without_galaxies_load_as_an_empty_table(work, ingested):
     ingested(mass_cut=1e13)
     assert load(work, "Astrid").shape == (0, 23)
 
@@ -74,7 +74,7 @@ def test_what_is_missing_is_told_what_is_there(work, ingested, asked, said):
         (lambda text: text[:-20], "is damaged"),
         (lambda text: text.replace("0.102", "0.202"), "is damaged"),
         (lambda text: text.replace('"shards"', '"shreds"'), "is damaged"),
-        (lambda text: json.dumps(json.loads(text) | {"format": 2}), "has format 2"),
+        (lambda text: json.dumps(json.loads(text) | {"format": 3}), "has format 3"),
     ],
 )
 def test_a_bad_manifest_is_refused_and_the_shards_outlive_it(work, ingested, change, cause):
@@ -90,7 +90,7 @@ def test_a_bad_manifest_is_refused_and_the_shards_outlive_it(work, ingested, cha
 
 def test_a_newer_shard_is_refused_by_name(work, ingested, monkeypatch):
     with monkeypatch.context() as newer:
-        newer.setattr(shards, "FORMAT", 2)
+        newer.setattr(shards, "PLAIN_FORMAT", 3)
         ingested()
-    with pytest.raises(GalpipeError, match=r"0000-\w+\.h5 has format 2"):
+    with pytest.raises(GalpipeError, match=r"0000-\w+\.h5 has format 3"):
         load(work, "Astrid")
