@@ -18,6 +18,7 @@ from galpipe.errors import GalpipeError
 
 FLAG = "SubhaloFlag"
 HOST = ("SubhaloGrNr", "SubhaloGroupNr")  # the number of a subhalo's halo, in Arepo and Gadget-3, and in Gadget-4
+SUBHALO_COUNT = ("Nsubgroups_ThisFile", "Nsubhalos_ThisFile")  # likewise
 SYNTHETIC = "Synthetic"  # a header attribute of mock catalogs
 UNITS = {"UnitLength_in_cm": 3.085678e21, "UnitMass_in_g": 1.989e43, "UnitVelocity_in_cm_per_s": 1e5}
 COSMOLOGY = ("Omega0", "OmegaBaryon")  # in the Header group, or under Parameters
@@ -65,8 +66,12 @@ class SubfindFiles:
         return read_catalog(self.files[0], mass_cut, properties)
 
 
-def is_of_host(field: str) -> bool:
+def _is_of_host(field: str) -> bool:
     return field.startswith("Group")
+
+
+def field_path(field: str) -> str:
+    return f"Group/{field}" if _is_of_host(field) else f"Subhalo/{field}"
 
 
 def read_header(path: Path) -> Header:
@@ -100,7 +105,7 @@ def read_catalog(
     chunk = _read_chunk(path, mass_cut, properties)
     catalog = _join_chunks(path, chunk, mass_cut, properties) if whole and chunk.header.is_partial else chunk.galaxies
     for name, definition in properties.items():
-        if is_of_host(definition.field):
+        if _is_of_host(definition.field):
             if chunk.header.is_partial and not whole:
                 raise GalpipeError(f"{path} is one chunk of a catalog, and {name} needs them all. Add --whole.")
             catalog.properties[name] = _host_values(path, chunk.header.chunks, definition, catalog)
@@ -160,7 +165,7 @@ def _read_chunk(path: Path, mass_cut: float, properties: Mapping[str, Property])
         for name, definition in properties.items():
             if definition.field == FIRST_SUBHALO:
                 values[name] = subhalo  # a placeholder: the halos alone say which subhalos are centrals
-            elif is_of_host(definition.field):
+            elif _is_of_host(definition.field):
                 host = next((field for field in HOST if _has(group, field)), HOST[0])
                 values[name] = _field(path, group, host, size, np.float64)[subhalo]
             else:
@@ -259,7 +264,7 @@ def _header(path: Path, file: h5f.FileID) -> Header:
                 omega_b=omega_b if omega_b and 0 < omega_b <= 1 else None,
                 synthetic=bool(_attribute(header, SYNTHETIC)),
                 chunks=int(_attribute(header, "NumFiles") or 1),
-                subhalos=_attribute(header, "Nsubgroups_ThisFile", "Nsubhalos_ThisFile"),
+                subhalos=_attribute(header, *SUBHALO_COUNT),
                 total=_attribute(header, "Nsubgroups_Total", "Nsubhalos_Total"),
             )
     raise GalpipeError(f"{path} has no Header with a Redshift and an Omega0. Is it a SUBFIND catalog?")
@@ -280,15 +285,10 @@ def _subhalo_group(path: Path, file: h5f.FileID) -> h5g.GroupID:
 
 
 def _missing_field(path: Path, group: h5g.GroupID, name: str) -> GalpipeError:
+    remedy = "Download the whole SUBFIND catalog"
     if _has(group, "SubhaloMass") and not _has(group, "SubhaloSFR") and not _has(group, "SubhaloStarMetallicity"):
-        return GalpipeError(
-            f"{path} lacks Subhalo/{name}, and may be from a dark-matter-only run. Use the hydrodynamic run, or do "
-            "without that property (--properties)."
-        )
-    return GalpipeError(
-        f"{path} lacks {'Group' if is_of_host(name) else 'Subhalo'}/{name}. Download the whole SUBFIND catalog, or do "
-        "without that property (--properties)."
-    )
+        remedy = "If it is from a dark-matter-only run, use the hydrodynamic one"
+    return GalpipeError(f"{path} lacks {field_path(name)}. {remedy}, or do without that property (--properties).")
 
 
 def _field(path: Path, group: h5g.GroupID, name: str, size: float | None, dtype: type = np.float32) -> np.ndarray:

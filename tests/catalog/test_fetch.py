@@ -69,7 +69,7 @@ def assert_same_galaxies(slim, full):
 
 def assert_frugal(nginx, path):
     with h5py.File(nginx.root / path) as full:
-        needed = sum(full["Subhalo"][name].id.get_storage_size() for name in FIELDS)
+        needed = sum(full[name].id.get_storage_size() for name in FIELDS if name in full)
     wait_for(lambda: sum(request.sent for request in nginx.requests(str(path))) >= needed)
     requests = nginx.requests(str(path))
     assert len(requests) <= 25
@@ -78,7 +78,7 @@ def assert_frugal(nginx, path):
 
 def test_fetch_moves_little_more_than_the_fields_and_ingest_finds_the_same_galaxies(nginx, raw, tmp_path):
     said = run("galpipe", "fetch", raw, "--suite", "astrid", "--sims", "0-2", "--url", nginx.url())
-    assert "3 catalogs to fetch" in said and "about 6." in said
+    assert "3 catalogs to fetch" in said and "about 8." in said
     for number in range(3):
         assert (nginx.root / catalog(number)).stat().st_size > 100e6
         assert_frugal(nginx, catalog(number))
@@ -94,6 +94,14 @@ def test_files_that_arepo_wrote(real_data, tmp_path, name):
         fetch_slim(Mirror(nginx.url()), name, tmp_path / name)
         assert_frugal(nginx, name)
     assert_same_galaxies(tmp_path / name, nginx.root / name)
+    with h5py.File(tmp_path / name) as slim, h5py.File(nginx.root / name) as full:
+        for field in (
+            "Subhalo/SubhaloStellarPhotometrics",
+            "Subhalo/SubhaloGrNr",
+            "Group/GroupFirstSub",
+            "Group/Group_M_Crit200",
+        ):
+            np.testing.assert_array_equal(slim[field], full[field])
 
 
 @pytest.mark.parametrize("habit", ["single", "whole"])
@@ -101,7 +109,7 @@ def test_a_server_with_one_range_a_request_or_none(nginx, raw, habit):
     fetch("Astrid", raw, sims="0-1", url=nginx.url(habit))
     for number in range(2):
         assert_same_galaxies(raw / catalog(number), nginx.root / catalog(number))
-        assert (raw / catalog(number)).stat().st_size < 2.2e6
+        assert (raw / catalog(number)).stat().st_size < 2.9e6  # 141 bytes for each of 19,000 subhalos, and its header
     if habit == "whole":
         assert len(nginx.requests()) == 2
 
@@ -117,7 +125,7 @@ def test_a_busy_server_is_left_alone_for_as_long_as_it_asks(nginx, raw, status):
     assert_same_galaxies(raw / "slim.hdf5", nginx.root / catalog(0))
 
 
-@pytest.mark.parametrize(("habit", "least", "most"), [("slow", 4e6, 4.5e6), ("slow-whole", 124e6, 250e6)])
+@pytest.mark.parametrize(("habit", "least", "most"), [("slow", 5.3e6, 5.9e6), ("slow-whole", 124e6, 250e6)])
 def test_a_dropped_connection_goes_on_where_it_broke_or_without_ranges_starts_again(nginx, raw, habit, least, most):
     notes = []
     server = Mirror(nginx.url(habit), notes.append)

@@ -1,6 +1,6 @@
-"""A slim copy of a remote catalog: its header and the fields that galpipe reads.
+"""A slim copy of a remote catalog: its header and the fields of the known properties, as far as it has them.
 
-HDF5 is a tree whose nodes lie all over the file. Each round follows the path to every field as far as the bytes at
+HDF5 is a tree whose nodes lie all over the file. Each step follows the path to every field as far as the bytes at
 hand allow, then asks for the next nodes of all paths at once. So requests grow with the depth of the tree alone.
 """
 
@@ -13,17 +13,17 @@ from typing import Any
 import h5py
 import numpy as np
 
-from galpipe.catalog.properties import PROPERTIES
+from galpipe.catalog.properties import KNOWN
 from galpipe.catalog.remote.partial import Absent, PartialFile, Span, merge
 from galpipe.catalog.remote.server import MAX_BYTES, Mirror, Unavailable
-from galpipe.catalog.subfind import COSMOLOGY, FLAG, UNITS
+from galpipe.catalog.subfind import COSMOLOGY, FLAG, HOST, MSTAR, SUBHALO_COUNT, UNITS, field_path
 from galpipe.files import atomic
 
 FORMAT = 1
 HEAD = 1 << 15  # Arepo writes the header and the groups first
 BLOCK = 2048  # HDF5 gathers its nodes in blocks of this size
-MAX_ROUNDS = 100
-FIELDS = tuple(dict.fromkeys(definition.field for definition in PROPERTIES.values()))
+MAX_STEPS = 100
+FIELDS = tuple(dict.fromkeys(map(field_path, [*(known.field for known in KNOWN.values()), *HOST, FLAG])))
 
 
 def fetch_slim(server: Mirror, path: str, target: Path) -> None:
@@ -40,7 +40,8 @@ def fetch_slim(server: Mirror, path: str, target: Path) -> None:
         image = io.BytesIO()  # HDF5 does not survive a full disk; a plain write does
         with h5py.File(image, "w") as slim:
             slim.attrs.update(galpipe_slim_format=FORMAT, source=f"{server.url}/{path}")
-            slim.create_group("Subhalo").update(fields)
+            slim.create_group("Subhalo")
+            slim.update(fields)
             for name, values in attributes.items():
                 slim.create_group(name).attrs.update(values)
         scratch.write_bytes(image.getbuffer())
@@ -53,19 +54,19 @@ def _attributes(catalog: h5py.File) -> dict[str, dict[str, Any]]:
 
 
 def _fields(catalog: h5py.File) -> dict[str, np.ndarray]:
-    if catalog["Header"].attrs.get("Nsubgroups_ThisFile") == 0:
-        return {}
-    subhalos = catalog["Subhalo"]
-    return {name: subhalos[name][()] for name in (*FIELDS, FLAG) if name != FLAG or name in subhalos}
+    counts = [catalog["Header"].attrs.get(name) for name in SUBHALO_COUNT]
+    if 0 not in counts and field_path(MSTAR.field) not in catalog:
+        raise ValueError(f"it has no {MSTAR.field}")
+    return {name: catalog[name][()] for name in FIELDS if name in catalog}
 
 
 def _gather(server: Mirror, path: str, file: PartialFile) -> None:
     spans = [(0, HEAD)]
-    for _ in range(MAX_ROUNDS):
+    for _ in range(MAX_STEPS):
         server.fill(path, file, merge(spans, bridge=2 * BLOCK))
         if not (spans := _next_spans(file)):
             return
-    raise RuntimeError(f"its fields were not found in {MAX_ROUNDS} steps")
+    raise RuntimeError(f"its fields were not found in {MAX_STEPS} steps")
 
 
 def _next_spans(file: PartialFile) -> list[Span]:
@@ -83,9 +84,9 @@ def _next_spans(file: PartialFile) -> list[Span]:
     with as_far_as_possible(), h5py.File(file) as catalog:
         with as_far_as_possible():
             _attributes(catalog)
-        for name in (*FIELDS, FLAG):
+        for name in FIELDS:
             with as_far_as_possible():
-                values += _extents(catalog["Subhalo"][name]) if f"Subhalo/{name}" in catalog else []
+                values += _extents(catalog[name]) if name in catalog else []
     return nodes or file.gaps(values)
 
 
