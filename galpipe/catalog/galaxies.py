@@ -47,7 +47,7 @@ def unusable(definition: Property, values: np.ndarray) -> np.ndarray:
 
 
 def check_values(path: Path, definition: Property, values: np.ndarray, subhalo: np.ndarray | range) -> None:
-    if not values.size or (values.min() >= 0 and values.max() < np.inf):  # the usual case, decided without a copy
+    if _suits_any_property(values):
         return
     wrong = np.flatnonzero(unusable(definition, values))
     if len(wrong):
@@ -63,5 +63,11 @@ def check_values(path: Path, definition: Property, values: np.ndarray, subhalo: 
 
 
 def check_galaxies(path: Path, catalog: Catalog, properties: Iterable[Property]) -> None:
-    for definition in properties:
-        check_values(path, definition, catalog.properties[definition.name], catalog.subhalo)
+    if catalog.properties and not _suits_any_property(np.concatenate(list(catalog.properties.values()))):
+        for definition in properties:
+            check_values(path, definition, catalog.properties[definition.name], catalog.subhalo)
+
+
+def _suits_any_property(values: np.ndarray) -> bool:
+    """The usual case, which is quick to tell."""
+    return not values.size or bool(values.min() >= 0 and values.max() < np.inf)

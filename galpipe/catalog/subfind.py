@@ -147,9 +147,10 @@ def _read_chunk(path: Path, mass_cut: float, properties: Mapping[str, Property])
     with _opened(path) as file, np.errstate(over="ignore", invalid="ignore"):
         header = _header(path, file)
         _check_units(path, file)
-        empty = Catalog(np.empty(0, int), {}, header.redshift, header.omega_m, header.synthetic)
+        stated = header.redshift, header.omega_m, header.synthetic
         if header.subhalos == 0:
-            return _Chunk(header, 0, replace(empty, properties={name: np.empty(0, np.float32) for name in properties}))
+            nothing = {name: np.empty(0, np.float32) for name in properties}
+            return _Chunk(header, 0, Catalog(np.empty(0, int), nothing, *stated))
 
         group = _subhalo_group(path, file)
         masses = _field(path, group, MSTAR.field, header.subhalos)
@@ -171,7 +172,7 @@ def _read_chunk(path: Path, mass_cut: float, properties: Mapping[str, Property])
             else:
                 field = masses if definition.field == MSTAR.field else _field(path, group, definition.field, size)
                 values[name] = _values(path, definition, field.take(subhalo, 0))
-    return _Chunk(header, size, replace(empty, subhalo=subhalo, properties=values, spurious=spurious))
+    return _Chunk(header, size, Catalog(subhalo, values, *stated, spurious))
 
 
 def _host_values(path: Path, chunks: int, definition: Property, catalog: Catalog) -> np.ndarray:
@@ -209,7 +210,8 @@ def _values(path: Path, definition: Property, field: np.ndarray) -> np.ndarray:
         raise GalpipeError(
             f"{path}: {definition.field} has {field.shape[1]} columns. Name one, as in {definition.field}[0]."
         )
-    return (field * definition.scale).astype(np.float32, copy=False)
+    scale = definition.scale
+    return (field if scale == 1 else field * scale).astype(np.float32, copy=False)
 
 
 @contextmanager

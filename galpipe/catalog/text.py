@@ -1,12 +1,17 @@
-"""Text tables as people save them: where the header is, what parts the cells, and the decimal mark."""
+"""Text tables as people save them: where the header is, the separator, and the decimal mark."""
 
 import csv
+import gzip
+import io
 import re
+import zlib
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import islice
 from pathlib import Path
+from typing import IO, Any
 
 from galpipe.errors import GalpipeError
 
@@ -47,9 +52,25 @@ class Dialect:
                 yield number, self.split(line)
 
 
+def is_gzipped(path: Path) -> bool:
+    with path.open("rb") as file:
+        return file.read(2) == b"\x1f\x8b"
+
+
+@contextmanager
+def unpacked(path: Path) -> Iterator[IO[bytes]]:
+    """The file's bytes, or those that gzip packed into it."""
+    opener: Any = gzip.open if is_gzipped(path) else open
+    try:
+        with opener(path, "rb") as file:
+            yield file
+    except (gzip.BadGzipFile, EOFError, zlib.error) as error:
+        raise GalpipeError(f"{path} is a damaged or incomplete compressed file ({error}). Copy it again.") from error
+
+
 def read_lines(path: Path) -> Iterator[str]:
     try:
-        with path.open(encoding="utf-8-sig") as file:
+        with unpacked(path) as content, io.TextIOWrapper(content, encoding="utf-8-sig") as file:
             for line in iter(partial(file.readline, MAX_LINE + 1), ""):
                 if len(line) > MAX_LINE:
                     raise GalpipeError(f"{path} has a line of over {MAX_LINE:,} characters. Is it the right file?")

@@ -1,8 +1,9 @@
 """FITS and Parquet tables."""
 
+import io
 import json
 import warnings
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -11,13 +12,37 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from galpipe.catalog.text import is_gzipped, unpacked
 from galpipe.errors import GalpipeError
 from galpipe.tables.memory import as_arrow
 from galpipe.tables.table import TableReader, is_among, piece_rows, stated_in
 from galpipe.tables.units import astropy_header
 
+MAX_WHOLE = 1_000_000_000  # bytes, unpacked, of a file that cannot be read in pieces
+
+
+def read_whole(path: Path) -> bytes:
+    with unpacked(path) as file:
+        content = file.read(MAX_WHOLE + 1)
+    if len(content) > MAX_WHOLE:
+        raise GalpipeError(
+            f"{path} holds over {MAX_WHOLE:,} bytes, the limit for its format. Save it as plain FITS, Parquet or CSV."
+        )
+    return content
+
+
+def table_of_galaxies(path: Path, tables: Mapping[int, Sequence[str]], known: Collection[str]) -> int:
+    """Of a file's tables, given by their columns' names, the one with the most `known` columns."""
+    scores = {index: sum(is_among(name, known) for name in names) for index, names in tables.items()}
+    best = [index for index, score in scores.items() if score == max(scores.values())]
+    if len(best) != 1:
+        raise GalpipeError(f"{path} holds {len(best)} tables that may be the galaxies. Save one table in a file.")
+    return best[0]
+
 
 def open_parquet(path: Path, known: Collection[str]) -> TableReader:
+    if is_gzipped(path):
+        raise GalpipeError(f"{path} is Parquet inside gzip. Unpack it first.")
     with _damage_explained(path):
         schema = pq.read_schema(path)
         stored = schema.metadata or {}
@@ -39,24 +64,23 @@ def open_fits(path: Path, known: Collection[str]) -> TableReader:
     """The extension with the most `known` columns."""
     from astropy.io import fits
 
-    with _extensions(path) as extensions:
-        scores = {
-            index: sum(is_among(name, known) for name in extension.columns.names)
+    content = read_whole(path) if is_gzipped(path) else None
+    with _extensions(path, content) as extensions:
+        tables = {
+            index: extension.columns.names
             for index, extension in enumerate(extensions)
             if isinstance(extension, fits.BinTableHDU | fits.TableHDU)
         }
-        best = [index for index, score in scores.items() if score == max(scores.values())]
-        if len(best) != 1:
-            raise GalpipeError(f"{path} holds {len(best)} tables that may be the galaxies. Save one table in a file.")
-        columns, count = extensions[best[0]].columns, extensions[best[0]].header["NAXIS2"]
-        names, units = columns.names, columns.units
-        metadata = dict(extensions[best[0]].header)
+        best = table_of_galaxies(path, tables, known)
+        names, units, metadata = tables[best], extensions[best].columns.units, dict(extensions[best].header)
+    count = metadata["NAXIS2"]
 
     def pieces() -> Iterator[list[pa.Array]]:
-        for start in range(0, count, piece_rows(names)):
+        size = piece_rows(names) if content is None else count + 1
+        for start in range(0, count, size):
             # Mapped anew for each piece, so that the pages already read leave memory.
-            with _extensions(path) as extensions:
-                rows = extensions[best[0]].data[start : start + piece_rows(names)]
+            with _extensions(path, content) as extensions:
+                rows = extensions[best].data[start : start + size]
                 piece = [_from_fits(rows.field(index), column) for index, column in enumerate(rows.columns)]
             yield piece
 
@@ -64,23 +88,23 @@ def open_fits(path: Path, known: Collection[str]) -> TableReader:
 
 
 @contextmanager
-def _extensions(path: Path) -> Iterator[Any]:
+def _extensions(path: Path, content: bytes | None) -> Iterator[Any]:
     from astropy.io import fits
 
     with _damage_explained(path), warnings.catch_warnings():
         warnings.simplefilter("ignore")
         warnings.filterwarnings("error", "File may have been truncated")
-        with fits.open(path, memmap=True) as extensions:
+        with fits.open(path, memmap=True) if content is None else fits.open(io.BytesIO(content)) as extensions:
             yield extensions
 
 
 def _from_fits(cells: np.ndarray, column: Any) -> pa.Array:
     if cells.dtype.kind in "SU" and cells.ndim == 1:
         return pa.array(np.strings.rstrip(np.asarray(cells)).tolist())
-    if cells.dtype.kind == "f" and not isinstance(column.null, int):
-        return as_arrow(np.array(cells), np.isnan(cells))
-    null = column.null * (column.bscale or 1) + (column.bzero or 0) if isinstance(column.null, int) else None
-    return as_arrow(np.array(cells), None if null is None else cells == null)  # copied, since the file is then closed
+    missing = np.isnan(cells) if cells.dtype.kind == "f" else None
+    if isinstance(column.null, int):
+        missing = cells == column.null * (column.bscale or 1) + (column.bzero or 0)
+    return as_arrow(np.array(cells), missing)  # a copy, since the file is then closed
 
 
 @contextmanager

@@ -14,7 +14,7 @@ import pyarrow.compute as pc
 from galpipe.catalog.text import HEAD, WHITESPACE, Dialect, read_lines, sniff
 from galpipe.errors import GalpipeError
 from galpipe.tables.table import TableReader, as_numbers, is_among, piece_rows, stated_in
-from galpipe.tables.units import astropy_header
+from galpipe.tables.units import astropy_header, states_no_unit
 
 MAX_ECSV_HEADER = 20_000  # lines
 MAX_BLOCK = 50_000_000  # characters in memory at a time
@@ -25,16 +25,19 @@ def open_delimited(path: Path, known: Collection[str]) -> TableReader:
     dialect = sniff(path, partial(is_among, names=known))
     if not dialect.names:
         raise GalpipeError(
-            f"{path} has no row of column names in its first {HEAD:,} lines. Name the columns {', '.join(known)}."
+            f"{path} has no row of column names with any of {', '.join(known)} in its first {HEAD:,} lines. "
+            "Give the columns those names."
         )
     names = list(dialect.names)
     while not names[-1]:  # spreadsheets pad rows with separators
         names.pop()
     dialect = replace(dialect, names=tuple(names))
     units = [""] * len(names)
-    line, first = next(dialect.rows(path), (0, []))
+    rows = dialect.rows(path)
+    line, first = next(rows, (0, []))
     if _is_unit_row(first, dialect, known):
-        units, dialect = [cell.strip("[]") for cell in first], replace(dialect, skip=line)
+        units = _row_units(f"{path}, line {line}", first, below=next(rows, (0, []))[1])
+        dialect = replace(dialect, skip=line)
     return TableReader(str(path), names, units, partial(_pieces, path, dialect), dialect.decimal, is_text=True)
 
 
@@ -56,6 +59,22 @@ def _is_unit_row(row: list[str], dialect: Dialect, known: Collection[str]) -> bo
     cells = [cell for name, cell in zip(dialect.names, row, strict=False) if is_among(name, known)]
     values, first_text = as_numbers(pa.array(cells), dialect.decimal)
     return first_text is not None and bool(np.isnan(values).all())
+
+
+def _row_units(where: str, row: list[str], below: list[str]) -> list[str]:
+    """In VizieR's tables, which have dashes under the units, brackets mean log10. Others put every unit in them."""
+    if any(below) and not "".join(below).strip("- "):
+        return row
+    stated = [unit for unit in row if not states_no_unit(unit.strip("[]"))]
+    bracketed = [unit for unit in stated if unit.startswith("[")]
+    doubtful = [unit for unit in bracketed if not unit.endswith("/h]")]  # VizieR has no such unit
+    if doubtful and len(bracketed) < len(stated):
+        plain = doubtful[0].strip("[]")
+        raise GalpipeError(
+            f"{where}: only some units are in brackets, so {doubtful[0]} may mean a logarithm, as in VizieR. "
+            f"Write dex({plain}) if it does, and {plain} if not."
+        )
+    return [unit.removeprefix("[").removesuffix("]") for unit in row]
 
 
 def _pieces(path: Path, dialect: Dialect) -> Iterator[list[pa.Array]]:

@@ -1,6 +1,7 @@
 """A user's galaxies, wherever they are: their own cells to pass on, and their properties in galpipe's units."""
 
 from collections.abc import Callable, Collection, Iterator, Mapping
+from itertools import islice
 from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeAlias
@@ -12,11 +13,13 @@ import pyarrow.compute as pc
 
 from galpipe.catalog.layout import nearest
 from galpipe.catalog.properties import KNOWN, MASS_CUT, Property
+from galpipe.catalog.text import HEAD, read_lines, unpacked
 from galpipe.errors import GalpipeError
 from galpipe.tables.binary import open_fits, open_parquet
 from galpipe.tables.catalog import is_catalog, open_catalog
 from galpipe.tables.delimited import open_delimited, open_ecsv
 from galpipe.tables.memory import open_astropy, open_frame
+from galpipe.tables.standard import has_readme, is_ipac, is_journal, open_text, open_votable
 from galpipe.tables.table import Cells, TableReader, as_numbers, as_text, piece_rows
 from galpipe.tables.units import HUBBLE, Conversion, conversion
 
@@ -26,11 +29,12 @@ if TYPE_CHECKING:
 Source: TypeAlias = "str | PathLike[str] | pd.DataFrame | Table"
 Notify = Callable[[str], None]
 
-_OPENERS = {b"SIMPLE  =": open_fits, b"PAR1": open_parquet, b"# %ECSV": open_ecsv}
-_UNREADABLE = {
-    b"\x1f\x8b": "is compressed. Unpack it first",
-    b"PK\x03\x04": "is a workbook or an archive. Save the table as CSV",
-    b"<?xml": "is XML, such as a VOTable. Save the table as FITS, ECSV or CSV",
+_OPENERS = {
+    b"SIMPLE  =": open_fits,
+    b"PAR1": open_parquet,
+    b"# %ECSV": open_ecsv,
+    b"<?xml": open_votable,
+    b"<VOTABLE": open_votable,
 }
 
 
@@ -98,17 +102,26 @@ def open_galaxies(
 
 
 def open_table(path: Path, known: Collection[str]) -> TableReader:
-    """The format is told by the file's first bytes, and the header by its `known` column names."""
+    """The format is told by the file's first bytes or lines, and the header by its `known` column names."""
     if not path.exists():
         raise GalpipeError(f"{path}: No such file or directory. Check the path.")
     if not path.is_file():
         raise GalpipeError(f"{path} is a folder or a pipe. Name the files of galaxies themselves.")
-    with path.open("rb") as file:
+    with unpacked(path) as file:
         start = file.read(16).removeprefix(b"\xef\xbb\xbf")
-    for mark, advice in _UNREADABLE.items():
+    if start.startswith(b"PK\x03\x04"):
+        raise GalpipeError(f"{path} is a workbook or an archive. Save the table as CSV.")
+    for mark, opener in _OPENERS.items():
         if start.startswith(mark):
-            raise GalpipeError(f"{path} {advice}.")
-    return next((opener for mark, opener in _OPENERS.items() if start.startswith(mark)), open_delimited)(path, known)
+            return opener(path, known)
+    head = list(islice(read_lines(path), HEAD))
+    if is_journal(head):
+        return open_text(path, "cds")
+    if has_readme(path):
+        return open_text(path, "cds", readme=True)
+    if is_ipac(head):
+        return open_text(path, "ipac")
+    return open_delimited(path, known)
 
 
 def stated_redshift(reader: TableReader, z: float | None) -> float | None:
@@ -148,7 +161,8 @@ def read_pieces(
         if convert != Conversion():
             assumption = f", assuming h = {HUBBLE}" if convert.assumes_h else ""
             unit = reader.unit(columns[name])
-            notify(f"{reader.name}: {name} is converted from {unit} (times {convert.factor:g}{assumption}).")
+            steps = "10 to the power of each value, times" if convert.logarithmic else "times"
+            notify(f"{reader.name}: {name} is converted from {unit} ({steps} {convert.factor:g}{assumption}).")
 
     done, with_text = 0, set()
     for cells in _without_short_pieces(reader):

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from galpipe.tables.table import TableReader, stated_in
+from galpipe.tables.table import TableReader, as_series, stated_in
 
 
 class _LazyCells(Sequence[pa.Array]):
@@ -86,4 +86,4 @@ def _from_astropy(column: Any) -> pa.Array:
 
 
 def _as_frame(names: list[str], cells: Sequence[pa.Array]) -> pd.DataFrame:
-    return pd.DataFrame({name: column.to_pandas() for name, column in zip(names, cells, strict=True)})
+    return pd.DataFrame({name: as_series(column) for name, column in zip(names, cells, strict=True)})

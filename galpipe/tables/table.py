@@ -85,7 +85,7 @@ class TableReader:
         columns = self.all_cells()
         if self.is_text and len(columns[0]):
             columns = [_typed(cells, self.decimal) for cells in columns]
-        return pd.concat([cells.to_pandas() for cells in columns], axis=1).set_axis(list(self.names), axis=1)
+        return pd.concat([as_series(cells) for cells in columns], axis=1).set_axis(list(self.names), axis=1)
 
 
 def stated_in(metadata: Mapping[Any, Any]) -> dict[str, Any]:
@@ -114,6 +114,13 @@ def split_label(label: str) -> tuple[str, str]:
 
 def is_among(label: str, names: Collection[str]) -> bool:
     return split_label(label)[0].casefold() in map(str.casefold, names)
+
+
+def as_series(cells: pa.Array) -> pd.Series:
+    """Whole numbers stay whole where some are missing: floats would round a long identifier."""
+    if pa.types.is_integer(cells.type) and cells.null_count:
+        return pd.Series(cells.fill_null(0).to_numpy()).convert_dtypes().mask(np.array(cells.is_null()))
+    return cells.to_pandas()
 
 
 def as_text(cells: pa.Array) -> pa.Array:
@@ -159,9 +166,10 @@ def _typed(text: pa.Array, decimal: str) -> pa.Array:
         return text
     if pc.all(pc.match_substring_regex(text, "(?i)^(true|false)$")).as_py():
         return text.cast(pa.bool_())
-    if pc.all(pc.match_substring_regex(text, r"^-?\d+$")).as_py():
+    filled = pc.if_else(pc.equal(text, ""), None, text)
+    if pc.all(pc.match_substring_regex(filled, r"^-?\d+$")).as_py():
         with suppress(pa.ArrowInvalid):
-            return text.cast(pa.int64())
+            return filled.cast(pa.int64())
         return text  # identifiers too long for any number to hold exactly
     values, first_text = as_numbers(text, decimal)
     return pa.array(values) if first_text is None else text

@@ -15,6 +15,7 @@ HUBBLE = 0.6711  # h, in every CAMELS set that does not vary it
 MAX_UNIT = 100  # characters
 
 _PURE_NUMBER = re.compile(r"(?i)|-+|none|dimensionless|(mass )?fraction")
+_LOGARITHM = re.compile(r"\[(.+)\]|(?:dex|log|log10|lg) ?\((.+)\)")  # the CDS's; astropy's, FITS's and the VO's
 _FRAME = re.compile(r"\b(c|comoving |p|physical |proper )(?=[kM]pc)")
 _SPELLINGS = {
     r"(?<![A-Za-z_])(little)?h(?![A-Za-z_])": "little_h",  # astropy would read h as an hour
@@ -37,6 +38,10 @@ class Conversion(NamedTuple):
             return self.factor * (10**values if self.logarithmic else values)
 
 
+def states_no_unit(unit: str) -> bool:
+    return bool(_PURE_NUMBER.fullmatch(unit))
+
+
 def conversion(definition: Property, unit: str, z: float) -> Conversion:
     """From `unit` to the unit of a property or parameter. Raises ValueError where that is not certain.
 
@@ -44,12 +49,12 @@ def conversion(definition: Property, unit: str, z: float) -> Conversion:
     1000.0
     """
     target = definition.unit
-    if unit == target or _PURE_NUMBER.fullmatch(unit):
+    if unit == target or states_no_unit(unit):
         return Conversion()
     frame = _FRAME.search(unit) if target == "kpc/h" else None
     try:
         stated, power_of_h, logarithmic = _parse(_FRAME.sub("", unit) if frame else unit)
-        wanted, wanted_power_of_h, kept_as_logarithm = _parse("" if _PURE_NUMBER.fullmatch(target) else target)
+        wanted, wanted_power_of_h, kept_as_logarithm = _parse("" if states_no_unit(target) else target)
         if kept_as_logarithm:
             raise ValueError(target)
         factor = stated.to(wanted) * HUBBLE ** (power_of_h - wanted_power_of_h)
@@ -86,13 +91,14 @@ def _parse(text: str) -> tuple[Any, float, bool]:
 
     if len(text) > MAX_UNIT or text == "dex":  # dex of what?
         raise ValueError(text)
+    if logarithm := _LOGARITHM.fullmatch(text):
+        text = logarithm[1] or logarithm[2]
     little_h = units.def_unit("little_h")
     for pattern, spelling in _SPELLINGS.items():
         text = re.sub(pattern, spelling, text)
     with units.add_enabled_units([little_h]), warnings.catch_warnings(action="ignore"):
         unit = units.Unit(text)
-    logarithmic = isinstance(unit, units.DexUnit)
-    unit = unit.physical_unit if logarithmic else unit
+    logarithmic = bool(logarithm)
     if not isinstance(unit, units.UnitBase) or (logarithmic and not unit.bases):
         raise ValueError(text)
     power = dict(zip(unit.bases, unit.powers, strict=True)).get(little_h, 0)

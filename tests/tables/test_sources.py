@@ -56,6 +56,14 @@ def test_text_keeps_names_that_look_like_numbers(tmp_path):
     assert found.iloc[0].tolist() == ["007", str(10**20 + 1), 1.5, 1.5e9]
 
 
+def test_long_identifiers_stay_exact_beside_a_gap(tmp_path):
+    table = Table({"id": MaskedColumn([2**62 + 1, 0], mask=[0, 1]), "Mstar": [1e9, 2e9]})
+    for name in ("t.fits", "t.csv"):
+        table.write(tmp_path / name)
+    for source in (table, tmp_path / "t.fits", tmp_path / "t.csv"):
+        assert read_galaxies(source)["id"].tolist() == [2**62 + 1, pd.NA]
+
+
 @pytest.mark.filterwarnings("ignore:Keyword name")
 @pytest.mark.parametrize("name", ["t.fits", "t.ecsv", "t.parquet", "pandas.parquet"])
 def test_a_table_states_its_redshift_and_physical_lengths_follow_it(tmp_path, name):
