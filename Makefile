@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt
 
-.PHONY: install demo test benchmark
+.PHONY: install demo quick test benchmark
 
 install: .venv/installed
 
@@ -14,6 +14,10 @@ install: .venv/installed
 
 demo: install
 	$(BIN)/galpipe demo
+
+quick: install
+	$(BIN)/ruff check
+	$(BIN)/pytest -m 'not slow'
 
 # The Slurm tests need the throw-away cluster. Where it cannot start they are skipped, and pytest says so.
 CLUSTER = $(shell hpc/test-cluster.sh --check && echo hpc/test-cluster.sh)

@@ -9,8 +9,8 @@ from pathlib import Path
 from benchmarks.harness import Bench
 
 TOPICS = ("ingest", "commands", "throughput", "training", "ranking", "search", "predict", "scaling", "database")
-TOPICS += ("calibration",)
-ON_REQUEST = ("gpu", "outliers", "recipes")
+TOPICS += ("calibration", "robustness")
+ON_REQUEST = ("gpu", "outliers", "development")
 
 parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
 parser.add_argument("topics", nargs="*", default=TOPICS, help=f"of {', '.join(TOPICS + ON_REQUEST)}")

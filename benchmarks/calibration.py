@@ -1,29 +1,22 @@
-"""The outlier flag, the combination and noisy inputs, on real galaxies. Nothing here is timed."""
+"""The outlier flag, the combination and noisy inputs, on real galaxies of the model's own code and TNG100-2."""
 
 import pandas as pd
 
 import galpipe
+from benchmarks.development import tng100_2
 from benchmarks.harness import SPLIT, Bench
-from galpipe.analysis.metrics import scores
+from benchmarks.scoring import QUIET, score
 from galpipe.catalog.properties import PROPERTIES
-from galpipe.dataset.galaxies import galaxies
-from galpipe.store.manifest import Manifest
+from galpipe.dataset.galaxies import unseen_galaxies
+from galpipe.dataset.sources import scope_of
 
 TASK = {"suite": "Astrid", "set": "SB7", "given": ["Omega_b"], "split": SPLIT}
 DRAWS = 20
 
 
 def test_galaxies(bench: Bench, model: galpipe.Model) -> pd.DataFrame:
-    work = bench.work("real")
-    return galaxies(work, model.card.task, Manifest.read(work).find("Astrid", "SB7"), "test")
-
-
-def other_code(bench: Bench) -> pd.DataFrame:
-    return pd.read_csv(bench.data / "tng100/tng100-2_galaxies.csv").assign(Omega_m=0.3089, Omega_b=0.0486)
-
-
-def score(rows: pd.DataFrame) -> dict[str, float]:
-    return scores(*(rows[f"Omega_m{suffix}"].to_numpy() for suffix in ("", "_mean", "_std")))
+    scope = scope_of(bench.work("real"), dict(model.card.task), "benchmark")
+    return unseen_galaxies(scope, scope.datasets[0])
 
 
 def flag_figures(rows: pd.DataFrame) -> dict[str, float]:
@@ -38,8 +31,8 @@ def flag_figures(rows: pd.DataFrame) -> dict[str, float]:
 
 
 def measure_flag(bench: Bench, model: galpipe.Model, test: pd.DataFrame) -> None:
-    bench.check("Share of test galaxies flagged", model.infer(test)["outlier"].mean(), high=0.02)
-    rows = model.predict(other_code(bench))
+    bench.check("Share of test galaxies flagged", model.predict(test)["outlier"].mean(), high=0.02)
+    rows = model.predict(tng100_2(bench.data), same_code=True, **QUIET)
     bench.record("TNG100-2, all galaxies", "RMSE {rmse:.4f}, chi2 {chi2:.2f}".format(**score(rows)))
     limits = [{"low": 0.85}, {"low": 0.7}, {"high": 1.6}, {"high": 0.75}, {"low": 0.95}]
     for (name, value), limit in zip(flag_figures(rows).items(), limits, strict=True):
@@ -56,7 +49,9 @@ def measure_combination(bench: Bench, model: galpipe.Model, test: pd.DataFrame) 
     ours, theirs = score(whole)["rmse"], score(averaged)["rmse"]
     bench.check(f"Combined RMSE ({ours:.4f}) over that of Eq. 9 ({theirs:.4f})", ours / theirs, high=0.5)
     shuffles = [test.sample(frac=1, random_state=seed).groupby("simulation") for seed in range(DRAWS)]
-    subsamples = {size: pd.concat(combined(boxes.head(size)) for boxes in shuffles) for size in (1, 10, 100)}
+    subsamples = {
+        size: pd.concat(combined(simulations.head(size)) for simulations in shuffles) for size in (1, 10, 100)
+    }
     for size, answers in (subsamples | {"all": whole}).items():
         found = score(answers)
         bench.check(f"Combining {size}: chi2 (RMSE {found['rmse']:.4f})", found["chi2"], 0.7, 1.4)
@@ -65,7 +60,7 @@ def measure_combination(bench: Bench, model: galpipe.Model, test: pd.DataFrame) 
     large = test[test.groupby("simulation")["Mstar"].transform("size") >= 1000]
     heaviest = large[large.groupby("simulation")["Mstar"].rank(pct=True) > 0.9]
     for name, answers in {
-        "TNG100-2": model.combine(other_code(bench)),
+        "TNG100-2": model.combine(tng100_2(bench.data), same_code=True, **QUIET),
         "the most massive tenth of test simulations with 1,000 galaxies or more": combined(heaviest),
     }.items():
         passed = answers["in_distribution"].sum()

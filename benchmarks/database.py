@@ -11,7 +11,8 @@ import pandas as pd
 from benchmarks.harness import Bench, command
 from benchmarks.search import prepare
 from galpipe.campaign.job import JobFile
-from galpipe.campaign.plan import Plan, StudyPlan
+from galpipe.campaign.plan import Plan
+from galpipe.campaign.study import StudyPlan
 from galpipe.cluster.postgres import Postgres
 from galpipe.search.queue import Queue, Wave
 from galpipe.search.space import suggest

@@ -9,7 +9,7 @@ from benchmarks.harness import GALPIPE, SIZES, Bench, Cost, command
 REPEATS = 3  # of the quick side; the median counts
 # In a process of its own, so that nothing is remembered from an earlier call. Imports are not timed.
 TIME_CALL = "import sys, time, {}; start = time.perf_counter(); {}; print(time.perf_counter() - start)"
-LOAD = TIME_CALL.format("galpipe.store.load", "table = galpipe.load(sys.argv[1], 'Astrid')")
+LOAD = TIME_CALL.format("galpipe.dataset.sources", "table = galpipe.load(sys.argv[1], 'Astrid')")
 LOADTXT = TIME_CALL.format("numpy", "table = numpy.loadtxt(sys.argv[1])")
 PEAK = "; import resource; print(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e3)"
 

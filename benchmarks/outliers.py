@@ -7,10 +7,10 @@ import zuko
 from torch import Tensor
 
 import galpipe
-from benchmarks.calibration import TASK, flag_figures, other_code
+from benchmarks.calibration import TASK, flag_figures
+from benchmarks.development import tng100_2
 from benchmarks.harness import Bench, timed
-from benchmarks.training import INPUTS, galaxies
-from galpipe.model.examples import columns
+from benchmarks.training import INPUTS, columns, galaxies
 from galpipe.model.outliers import FLAGGED, SIGN_WEIGHTS
 
 FLOW_STEPS = 2000
@@ -34,13 +34,17 @@ def fit_flow(x: Tensor) -> Callable[[Tensor], Tensor]:
 def measure(bench: Bench) -> None:
     work = bench.work("real")
     model, (data, _) = galpipe.train(work, **TASK), galaxies(work)
-    rows = model.predict(other_code(bench))
-    train, valid, other = (model.encoding(columns(frame, INPUTS)) for frame in (data.train, data.valid, rows))
+    rows = model.predict(tng100_2(bench.data), same_code=True).dropna(subset="Omega_m_mean")
+    train, valid, other = (
+        model.inference.own.encoding(columns(frame, INPUTS)) for frame in (data.train, data.valid, rows)
+    )
     seconds, flow = timed(lambda: fit_flow(train))
     bench.record("Fitting the flow", f"{seconds:.0f} s")
 
     x, count = torch.cat([valid, other]), len(valid)
-    density, disagreement, leverage = torch.cat(list(map(model.outliers.signs, model.network.passes(x)))).T
+    density, disagreement, leverage = torch.cat(
+        list(map(model.inference.outliers.signs, model.inference.own.network.passes(x)))
+    ).T
     flow_surprise = flow(x)
     flow_surprise = (1 + flow_surprise - flow_surprise.min()).log()
 

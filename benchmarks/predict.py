@@ -26,6 +26,9 @@ def measure(bench: Bench) -> None:
     costs = {}
     for rows in (SMALL, MILLION, TEN_MILLION):
         frame = galaxies.iloc[np.arange(rows) % len(galaxies)].reset_index(drop=True)
+        frame["V"] *= (
+            np.random.default_rng(0).lognormal(0, 0.01, rows).astype(np.float32)
+        )  # or repeats would count once
         _write_csv(frame, table)
         frame.to_parquet(parquet := folder / "galaxies.parquet")
         predict = (*GALPIPE, "predict", model, table, "--out", out)
@@ -59,5 +62,6 @@ def _write_csv(frame: pd.DataFrame, path: Path) -> None:
 
 def _seconds_in_networks(model: galpipe.Model, frame: pd.DataFrame) -> float:
     """The forward passes alone: the encoding and the outlier score count as outside."""
-    x = model.encoding(torch.tensor(frame[[*model.card.properties, *model.card.given]].to_numpy(np.float32)))
-    return timed(lambda: sum(1 for _ in model.network.passes(x)))[0]
+    own = model.inference.own
+    x = own.encoding(torch.tensor(frame[[*model.card.properties, *model.card.given]].to_numpy(np.float32)))
+    return timed(lambda: sum(1 for _ in own.network.passes(x)))[0]

@@ -18,8 +18,8 @@ class Plain:
     """200 trees of depth 8 at rate 0.1, on all training galaxies, for every candidate set."""
 
     def __init__(self, galaxies: pd.DataFrame) -> None:
-        side = galaxies["simulation"].map(Splits.parse(SPLIT).of)
-        self.train, self.valid, self.test = (galaxies[side == name] for name in SPLITS)
+        split = galaxies["simulation"].map(Splits.parse(SPLIT).of)
+        self.train, self.valid, self.test = (galaxies[split == name] for name in SPLITS)
         self.fitted: dict[frozenset[str], xgboost.Booster] = {}
 
     def rmse(self, properties: frozenset[str], frame: pd.DataFrame) -> float:

@@ -6,7 +6,8 @@ from pathlib import Path
 
 import galpipe
 from benchmarks.harness import GALPIPE, SPLIT, Bench, Cost, command
-from benchmarks.training import TRAIN, describe, galaxies, model_scores, plain_run
+from benchmarks.scoring import describe
+from benchmarks.training import TRAIN, galaxies, model_scores, plain_run
 from galpipe.campaign.plan import Plan
 from galpipe.search.history import history
 from galpipe.templates import TEMPLATES

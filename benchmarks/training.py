@@ -13,16 +13,18 @@ import torch
 import galpipe
 from benchmarks import baseline
 from benchmarks.harness import GALPIPE, SPLIT, Bench, command, timed
+from benchmarks.scoring import describe, score
 from galpipe.analysis.metrics import scores
-from galpipe.dataset.galaxies import TrainingData
-from galpipe.dataset.task import Task
-from galpipe.model.examples import Examples, columns
+from galpipe.catalog.properties import PROPERTIES
+from galpipe.dataset.galaxies import TrainingData, matrix
+from galpipe.dataset.sources import scope_of
+from galpipe.model.training_set import TrainingSet
 from galpipe.nn.device import choose_device
-from galpipe.nn.recipe import DEFAULTS
+from galpipe.nn.recipe import FAST
 from galpipe.nn.trainer import Trainer
 
-TASK = Task(suites=("Astrid",), set="SB7", given=("Omega_b",), split=SPLIT)
-INPUTS = [*TASK.properties, *TASK.given]
+TASK = {"given": "Omega_b", "split": SPLIT}
+INPUTS = [*PROPERTIES, "Omega_b"]
 TRAIN = ("train", "--suite", "Astrid", "--given", "Omega_b", "--split", SPLIT)
 SBI_EPOCHS = 20
 # Ever longer runs of one member: (width, epochs, batch, rate).
@@ -33,7 +35,7 @@ LADDER += [(128, epochs, 1024, 5e-3) for epochs in (1, 2, 3)]
 
 @cache
 def galaxies(work: Path) -> tuple[TrainingData, pd.DataFrame]:
-    return TrainingData.read(work, TASK), galpipe.load(work, "Astrid", simulations=TASK.splits.ranges[2])
+    return TrainingData.read(scope_of(work, TASK, "benchmark")), galpipe.load(work, split="test", splits=SPLIT)
 
 
 @cache
@@ -45,12 +47,11 @@ def plain_run(work: Path) -> list[baseline.Epoch]:
 
 
 def model_scores(path: Path, test: pd.DataFrame) -> dict[str, float]:
-    rows = galpipe.Model.load(path).infer(test)
-    return scores(test["Omega_m"], rows["Omega_m_mean"], rows["Omega_m_std"])
+    return score(galpipe.Model.load(path).predict(test))
 
 
-def describe(found: dict[str, float]) -> str:
-    return "RMSE {rmse:.4f}, sigma/mu {epsilon:.2%}, chi2 {chi2:.2f}".format(**found)
+def columns(frame: pd.DataFrame, names: list[str]) -> torch.Tensor:
+    return torch.from_numpy(matrix(frame, names))
 
 
 def rmse(mean: np.ndarray, test: pd.DataFrame) -> float:
@@ -70,17 +71,17 @@ def sbi_run(data: TrainingData, test: pd.DataFrame) -> list[tuple[float, float]]
             return super()._converged(*arguments)
 
     torch.manual_seed(0)
-    examples, start = Examples.encode(data, torch.device("cpu")), time.perf_counter()
+    training_set, start = TrainingSet.of(data, torch.device("cpu")), time.perf_counter()
     inference = Watched(
         density_estimator=posterior_nn("mdn", hidden_features=128), show_progress_bars=False, tracker=_Silent()
     )
-    inference.append_simulations(columns(data.train, ["Omega_m"]), examples.train.x)
+    inference.append_simulations(columns(data.train, ["Omega_m"]), training_set.train.x)
     inference.train(training_batch_size=1024, learning_rate=2e-3, validation_fraction=0.02, max_num_epochs=SBI_EPOCHS)
     results = []
     with torch.no_grad():
         for seconds, estimator in snapshots:
             mixture = estimator.inverse_transform_mog(
-                estimator.get_uncorrected_mog(examples.encoding(columns(test, INPUTS)))
+                estimator.get_uncorrected_mog(training_set.encoding(columns(test, INPUTS)))
             )
             results.append((rmse((mixture.logits.softmax(-1) * mixture.means[..., 0]).sum(-1).numpy(), test), seconds))
     return results
@@ -98,12 +99,12 @@ def ladder(data: TrainingData, test: pd.DataFrame) -> list[tuple[float, float]]:
     results = []
     for width, epochs, batch, rate in LADDER:
         start = time.perf_counter()
-        examples = Examples.encode(data, torch.device("cpu"))
-        settings = replace(DEFAULTS["fast"], members=1, width=width, epochs=epochs, batch=batch, learning_rate=rate)
-        trainer = Trainer(examples, settings, "fast")
+        training_set = TrainingSet.of(data, torch.device("cpu"))
+        settings = replace(FAST.defaults, members=1, width=width, epochs=epochs, batch=batch, learning_rate=rate)
+        trainer = Trainer(training_set.examples, settings, FAST)
         trainer.run()
         seconds = time.perf_counter() - start
-        mean, _ = examples.prior.restore(*trainer.network.predict(examples.encoding(columns(test, INPUTS))))
+        mean = training_set.prior.restore(trainer.network.predict(training_set.encoding(columns(test, INPUTS)))).mean
         results.append((rmse(mean[:, 0].numpy(), test), seconds))
     return results
 

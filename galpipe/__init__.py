@@ -6,18 +6,36 @@ from typing import TYPE_CHECKING, Any
 from galpipe.errors import GalpipeError
 
 if TYPE_CHECKING:
+    from galpipe.analysis.ranking import rank
+    from galpipe.analysis.results import Results
+    from galpipe.analysis.scoring import score
+    from galpipe.dataset.sources import load
+    from galpipe.model.adapt import adapt
     from galpipe.model.model import Model
     from galpipe.model.training import train
-    from galpipe.store.load import load
+    from galpipe.tables.galaxies import read_galaxies
 
 __version__ = "0.1.0"
-__all__ = ["GalpipeError", "Model", "load", "train"]
+__all__ = ["GalpipeError", "Model", "Results", "adapt", "load", "rank", "read_galaxies", "score", "train"]
 
 # Imported on first use: torch and pandas take seconds, and ingest and --help need neither.
-_HOMES = {"Model": "galpipe.model.model", "train": "galpipe.model.training", "load": "galpipe.store.load"}
+_HOMES = {
+    "Model": "model.model",
+    "Results": "analysis.results",
+    "adapt": "model.adapt",
+    "load": "dataset.sources",
+    "rank": "analysis.ranking",
+    "read_galaxies": "tables.galaxies",
+    "score": "analysis.scoring",
+    "train": "model.training",
+}
 
 
 def __getattr__(name: str) -> Any:
     if name not in _HOMES:
         raise AttributeError(f"module 'galpipe' has no attribute {name!r}")
-    return getattr(import_module(_HOMES[name]), name)
+    return getattr(import_module(f"galpipe.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "__version__"]

@@ -4,7 +4,7 @@ import hashlib
 import json
 import os
 import secrets
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -35,6 +35,16 @@ def writable_folder(path: Path) -> Path | None:
     """The nearest folder that exists at or above `path`, if this user can write in it."""
     nearest = next(folder for folder in (path.resolve(), *path.resolve().parents) if folder.exists())
     return nearest if nearest.is_dir() and os.access(nearest, os.W_OK) else None
+
+
+def check_output(out: Path, inputs: Iterable[Path] = ()) -> None:
+    """Before any work is done: refuse an `out` that cannot be written, or that would replace an input."""
+    if out.exists() and any(path.exists() and out.samefile(path) for path in inputs):
+        raise GalpipeError(f"--out {out} would overwrite an input. Choose another name.")
+    if out.exists() and not out.is_file():
+        raise GalpipeError(f"--out {out} is a folder or a device. Name a file.")
+    if not writable_folder(out.resolve().parent):
+        raise GalpipeError(f"{out} cannot be written. Give --out a path in a folder of your own.")
 
 
 def write_json(path: Path, content: dict[str, Any], version: int, mode: int = 0o666) -> None:

@@ -5,12 +5,14 @@ import sys
 from pathlib import Path
 
 import pandas as pd
+import pytest
 
 from tests.conftest import run
 
 ROOT = Path(__file__).parents[1]
 
 
+@pytest.mark.slow
 def test_the_commands_and_the_example(tmp_path):
     section = (ROOT / "README.md").read_text().partition("## One model")[2]
     (_, commands), (_, example) = re.findall(r"```(sh|python)\n(.*?)```", section, re.DOTALL)
@@ -22,6 +24,7 @@ def test_the_commands_and_the_example(tmp_path):
     )
 
 
+@pytest.mark.slow
 def test_the_demo_gives_all_twelve_figures_marked_synthetic(tmp_path):
     run("galpipe", "demo", cwd=tmp_path)
     report = tmp_path / "work-demo/report"

@@ -20,8 +20,8 @@ def work(tmp_path):
 
 
 def assert_same(found, name):
-    """To rounding, which differs between kinds of CPU. Later releases may add columns."""
-    expected = pd.read_csv(RELEASE / name)
+    """To rounding, which differs between kinds of CPU. Later releases may add columns, and reword reasons."""
+    expected = pd.read_csv(RELEASE / name).drop(columns="reason", errors="ignore")
     pd.testing.assert_frame_equal(pd.read_csv(found)[list(expected)], expected, rtol=1e-4, atol=1e-4)
 
 
@@ -31,13 +31,27 @@ def test_the_store_holds_its_galaxies(work, tmp_path):
     assert [len(galpipe.load(work, suite)) for suite in ("Astrid", "SIMBA")] == [322, 349]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "options"), [("predicted.csv", []), ("combined.csv", ["--combine", "--by=simulation"])]
 )
 def test_the_model_gives_its_answers(tmp_path, name, options):
     model = RELEASE / "work/models/pinned.safetensors"
-    run("galpipe", "predict", model, RELEASE / "galaxies.csv", "--out", tmp_path / name, *options)
+    run("galpipe", "predict", model, RELEASE / "galaxies.csv", "--same-code", "--out", tmp_path / name, *options)
     assert_same(tmp_path / name, name)
+
+
+def test_without_same_code_its_error_bars_are_as_wide_as_the_prior(tmp_path):
+    model, released = (
+        galpipe.Model.load(RELEASE / "work/models/pinned.safetensors"),
+        pd.read_csv(RELEASE / "predicted.csv"),
+    )
+    model.save(tmp_path / "again")
+    for opened in (model, galpipe.Model.load(tmp_path / "again")):
+        rows = opened.predict(RELEASE / "galaxies.csv")
+        pd.testing.assert_series_equal(rows["Omega_m_mean"], released["Omega_m_mean"], check_dtype=False, rtol=1e-4)
+        assert rows["Omega_m_std"].min() > 0.1
+        assert opened.combine(RELEASE / "galaxies.csv", by="simulation")["Omega_m_std"].min() > 0.1
 
 
 def test_the_study_has_its_trials(work):
@@ -47,12 +61,13 @@ def test_the_study_has_its_trials(work):
     assert min(trial.value for trial in Journal(work).trials(study["name"])) == study["best_value"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("scored_again", [False, True])
 def test_the_results_are_reported(work, scored_again):
     from galpipe.report.build import build_report
 
     if scored_again:
-        shutil.rmtree(work / "results/studies")
+        (work / "results/studies/pinned/metrics.parquet").unlink()
         run("galpipe", "report", "--work", work)
     build_report(work)
     assert_same(work / "report/metrics.csv", "metrics.csv")

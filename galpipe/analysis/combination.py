@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING
 
 import pandas as pd
 
-from galpipe.analysis.metrics import scores_with_intervals, shares, triple
+from galpipe.analysis.metrics import averaged, scores_with_intervals, shares, triple
 
 if TYPE_CHECKING:
     from galpipe.model.model import Model
@@ -21,15 +21,21 @@ def combination_scores(model: "Model", frame: pd.DataFrame, predictions: pd.Data
         catalog = draw_catalogs(frame["simulation"], size)
         if catalog.empty:
             continue
-        members = predictions.loc[catalog.index, ["simulation", *triple(parameter)]].groupby(catalog)
-        averaged = members.mean()
-        learnt = model.combine(frame.loc[catalog.index].assign(catalog=catalog), by="catalog", force=True)
-        learnt = learnt.set_index("catalog").join(averaged[["simulation", parameter]])
-        row = {"size": str(size or "all"), "galaxies": members.size().median(), "catalogs": len(averaged)}
+        drawn = predictions.loc[catalog.index]
+        plain = averaged(drawn, parameter, catalog).assign(simulation=drawn["simulation"].groupby(catalog).first())
+        learnt = model.combine(
+            frame.loc[catalog.index].assign(catalog=catalog),
+            by="catalog",
+            same_code=True,
+            force=True,
+            notify=lambda message: None,
+        )
+        learnt = learnt.set_index("catalog").join(plain[["simulation", parameter]])
+        row = {"size": str(size or "all"), "galaxies": plain["galaxies"].median(), "catalogs": len(plain)}
         inside = shares([learnt["in_distribution"]], learnt["simulation"]).iloc[0]
         share = {str(name).replace("share", "in_distribution"): value for name, value in inside.items()}
         rows.append(row | {"method": LEARNT} | _scores(learnt, parameter) | share)
-        rows.append(row | {"method": AVERAGED} | _scores(averaged, parameter))
+        rows.append(row | {"method": AVERAGED} | _scores(plain, parameter))
     return pd.DataFrame(rows)
 
 
@@ -38,9 +44,9 @@ def draw_catalogs(simulation: pd.Series, size: int | None) -> pd.Series:
     if size is None:
         return simulation
     shuffled = simulation.sample(frac=1, random_state=size)
-    boxes = shuffled.groupby(shuffled)
-    draw = boxes.cumcount() // size
-    complete = draw < (boxes.transform("size") // size).clip(upper=DRAWS)
+    groups = shuffled.groupby(shuffled)
+    draw = groups.cumcount() // size
+    complete = draw < (groups.transform("size") // size).clip(upper=DRAWS)
     return (shuffled.astype("int64") * DRAWS + draw)[complete].sort_index()
 
 

@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 import xgboost
 
+from galpipe.catalog.properties import Property
 from galpipe.hardware import cores
 
 
@@ -33,7 +34,8 @@ NEAR_TIE = 0.03  # candidates whose screened RMSE is within this of the best get
 FINALISTS = 4
 FEWEST = 10_000  # galaxies, unless the training set holds fewer
 LEAF = 600  # galaxies
-METHOD = (SCREEN, CLOSE, NEAR_TIE, FINALISTS, FEWEST, LEAF)
+JITTER = 7.0  # of each parameter's spread, over the root of the number of simulations
+METHOD = (SCREEN, CLOSE, NEAR_TIE, FINALISTS, FEWEST, LEAF, JITTER)
 
 
 class Fit(NamedTuple):
@@ -89,6 +91,28 @@ class Elimination:
 
     def _inputs(self, frame: pd.DataFrame, properties: tuple[str, ...]) -> np.ndarray:
         return frame[[*properties, *self.given]].to_numpy(np.float32)
+
+
+def jittered(train: pd.DataFrame, properties: Sequence[Property], parameters: Sequence[str]) -> pd.DataFrame:
+    """Each galaxy moved once to nearby parameters, so that a given one names no simulation: see `nn.jitter`.
+
+    A logarithmic property follows its least-squares parabola in the parameters' logarithms. Any other stays as it is.
+    """
+    parameters = [name for name in parameters if (train[name] > 0).all()]
+    p = np.log(train[parameters].to_numpy(float))  # (galaxies, parameters)
+    width = JITTER * p.std(0) / math.sqrt(train["simulation_index"].nunique())
+    step = width * np.random.default_rng(0).standard_normal(p.shape)
+    step *= (p + step >= p.min(0)) & (p + step <= p.max(0))
+
+    terms, change = np.hstack([p, p**2]), np.hstack([step, step * (2 * p + step)])
+    moved = dict(zip(parameters, np.exp(p + step).T, strict=True))
+    for column in properties:
+        values = train[column.name].to_numpy(float)
+        if column.logarithmic and (rows := np.flatnonzero(values > 0)).size:
+            rows = rows[:: 1 + len(rows) // SCREEN.galaxies]
+            slopes = np.linalg.lstsq(terms[rows] - terms[rows].mean(0), np.log(values[rows]))[0]
+            moved[column.name] = (values * np.exp(change @ slopes)).astype(np.float32)
+    return train.assign(**moved)
 
 
 def without_each(properties: Sequence[str]) -> list[tuple[str, ...]]:

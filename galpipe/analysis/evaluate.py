@@ -12,14 +12,15 @@ import pandas as pd
 from galpipe import __version__
 from galpipe.analysis.combination import combination_scores
 from galpipe.analysis.cuts import ALL, CUTS, kept_by
-from galpipe.analysis.metrics import leading, scores, scores_with_intervals, triple
+from galpipe.analysis.metrics import scores, scores_with_intervals, triple
 from galpipe.analysis.ranking import ranking_key
 from galpipe.analysis.results import DENSITY_FIGURES, DENSITY_PROPERTIES, Evaluation, Results, ScoredTest
 from galpipe.campaign.job import RANKING_FIGURE, StudySpec
-from galpipe.campaign.plan import Plan, StudyPlan, Test
+from galpipe.campaign.plan import Plan
+from galpipe.campaign.study import StudyPlan, Test
 from galpipe.catalog.layout import name_key, nearest
-from galpipe.dataset.galaxies import TrainingData, galaxies
-from galpipe.dataset.holdings import SHARED_PARAMETERS
+from galpipe.dataset.galaxies import unseen_galaxies
+from galpipe.dataset.task import COSMOLOGY, REDSHIFT, leading
 from galpipe.errors import GalpipeError
 from galpipe.files import fingerprint
 from galpipe.model.model import Model
@@ -48,7 +49,7 @@ def _evaluation(work: Path, study: StudyPlan) -> Evaluation:
     spec, trials = study.spec, history(study)
     paths = [path for path in study.model_paths if path.exists()]
     data = {dataset.label: dataset.checksum for dataset in (*study.datasets, *(test.dataset for test in study.tests))}
-    ranking = ranking_key(work, spec.task) if RANKING_FIGURE in spec.figures else None
+    ranking = _ranking(study) if RANKING_FIGURE in spec.figures else None
     models = [hashlib.sha256(path.read_bytes()).hexdigest() for path in paths]
     made_from = fingerprint(__version__, spec.model_dump(mode="json"), data, models, ranking, trials.to_json())
     folder = Evaluation.folder_of(work, study.name)
@@ -60,7 +61,7 @@ def _evaluation(work: Path, study: StudyPlan) -> Evaluation:
     tests, skipped = [], []
     for test in study.tests:
         try:
-            scored, tables = _score(work, study, test, model, reseeded)
+            scored, tables = _score(study, test, model, reseeded)
         except Unscorable as cause:
             skipped.append(f"{study.name} is not scored on {test.dataset.label}: {cause}.")
             continue
@@ -70,7 +71,7 @@ def _evaluation(work: Path, study: StudyPlan) -> Evaluation:
         for name, table in tables.items():
             parts[name].append(table.assign(sample=scored.label)[["sample", *table.columns]])
     tables = {name: pd.concat(part, ignore_index=True) for name, part in parts.items()}
-    tables |= {"history": trials, "training": _training_galaxies(work, spec)}
+    tables |= {"history": trials, "training": _training_galaxies(study)}
     evaluation = Evaluation(
         folder,
         made_from,
@@ -93,29 +94,36 @@ def _evaluation(work: Path, study: StudyPlan) -> Evaluation:
     return evaluation
 
 
+def _ranking(study: StudyPlan) -> str | None:
+    """A launch of format 1 named its ranking in another way, and only its results say how."""
+    folder = Evaluation.folder_of(study.work, study.name)
+    if study.recorded_key and (folder / "study.json").exists():
+        return Evaluation.read(folder).ranking
+    return ranking_key(study.scope)
+
+
 def _score(
-    work: Path, study: StudyPlan, test: Test, model: Model, reseeded: list[Model]
+    study: StudyPlan, test: Test, model: Model, reseeded: list[Model]
 ) -> tuple[ScoredTest, dict[str, pd.DataFrame]]:
     dataset, lead = test.dataset, leading(study.spec.parameters)
     parameters = _comparable(study, dataset)
-    offered = galaxies(work, study.spec.task, dataset, None if test.simulations == "all" else "test")
-    offered = offered[~offered["simulation"].isin(model.card.trained_on.get(f"{dataset.suite}/{dataset.set}", ()))]
+    offered = unseen_galaxies(study.scope, dataset, test.every_split)
     if offered.empty:
         raise Unscorable("it has no galaxies in test simulations that the model has not trained on")
     try:
-        inferred = model.infer(offered)
+        inferred = _as_the_paper(model, offered)
     except GalpipeError as refusal:
         raise Unscorable(f"the model refuses it ({refusal})") from refusal
     answered = inferred[f"{lead}_mean"].notna()
     if not answered.any():
         raise Unscorable(f"the model gives no galaxy a number ({inferred['reason'].iloc[0]})")
     frame = offered[answered]
-    predictions = frame.join(inferred)[
-        ["simulation", "subhalo", *DENSITY_PROPERTIES]
+    predictions = inferred[answered][
+        ["simulation", "subhalo", *(name for name in DENSITY_PROPERTIES if name in frame)]
         + [column for name in parameters for column in triple(name)]
         + ["outlier_score", "outlier"]
     ]
-    same_z = nearest([dataset.z], study.spec.z) is not None
+    same_z = nearest(study.scope.redshifts, dataset.z) is not None
     tables = {"predictions": predictions, "metrics": pd.DataFrame(_metrics(predictions, parameters, lead))}
     if same_z:
         tables["combined"] = combination_scores(model, frame, predictions, lead)
@@ -129,7 +137,7 @@ def _score(
         parameters,
         own=dataset in study.datasets,
         same_z=same_z,
-        whole=test.simulations == "all",
+        whole=test.every_split,
         density_figure=_density_figure(study.spec, dataset) if same_z else None,
         simulations=frame["simulation"].nunique(),
         galaxies=len(frame),
@@ -138,12 +146,17 @@ def _score(
     return scored, tables
 
 
+def _as_the_paper(model: Model, galaxies: pd.DataFrame) -> pd.DataFrame:
+    """The paper gives any suite, at any redshift, the error bars of the training suite."""
+    return model.predict(galaxies, same_code=True, force=True, notify=lambda message: None)
+
+
 def _comparable(study: StudyPlan, dataset: Dataset) -> list[str]:
-    """The model's parameters that mean the same in `sample`."""
+    """The model's parameters that mean the same in the dataset."""
     shared = list(dataset.parameters)
     if dataset.suite not in {own.suite for own in study.datasets}:
-        shared = [name for name in shared if name in SHARED_PARAMETERS]
-    for name in (leading(study.spec.parameters), *study.spec.given):
+        shared = [name for name in shared if name in COSMOLOGY]
+    for name in (leading(study.spec.parameters), *(name for name in study.spec.given if name != REDSHIFT)):
         if name not in shared:
             raise Unscorable(f"{name} is missing there, or means something else in another suite")
     return [name for name in study.spec.parameters if name in shared]
@@ -159,7 +172,7 @@ def _metrics(predictions: pd.DataFrame, parameters: list[str], lead: str) -> Ite
 
 def _seed_scores(models: list[Model], frame: pd.DataFrame, parameters: list[str]) -> Iterator[dict[str, Any]]:
     for number, model in enumerate(models):
-        predictions = frame.join(model.infer(frame))
+        predictions = _as_the_paper(model, frame)
         for name in parameters:
             yield {"parameter": name, "model": number} | scores(*(predictions[column] for column in triple(name)))
 
@@ -170,13 +183,14 @@ def _density_figure(spec: StudySpec, dataset: Dataset) -> int | None:
     def key(suite: str | None, set_: str | None) -> tuple[str, str]:
         return name_key(suite or spec.suites[0]), name_key(set_ or spec.set or "")
 
-    listed = [key(test.suite, test.set) for test in spec.tests if test.z in (None, spec.z)]
+    listed = [key(test.suite, test.set) for test in spec.tests if test.z in (None, *spec.redshifts)]
     order = dict.fromkeys([own for suite in spec.suites if (own := key(suite, None)) not in listed] + listed)
     figures = dict(zip(order, DENSITY_FIGURES, strict=False))
     return figures.get(key(dataset.suite, dataset.set)) or figures.get(key(dataset.suite, None))
 
 
-def _training_galaxies(work: Path, spec: StudySpec) -> pd.DataFrame:
+def _training_galaxies(study: StudyPlan) -> pd.DataFrame:
     """Enough of them to draw the prior that the model learnt, and the density of Figures 8 to 11."""
-    properties = DENSITY_PROPERTIES if set(spec.figures) & set(DENSITY_FIGURES) else ()
-    return TrainingData.read(work, spec.task).train[["weight", *spec.parameters, *properties]]
+    train = study.data.observed_once().train
+    properties = DENSITY_PROPERTIES if set(study.spec.figures) & set(DENSITY_FIGURES) else ()
+    return train[["weight", *study.spec.parameters, *(name for name in properties if name in train)]]

@@ -1,7 +1,6 @@
 """The paper's four metrics (Eqs. 5 to 8), and their intervals from bootstrapping simulations."""
 
 import math
-from collections.abc import Sequence
 
 import numpy as np
 import pandas as pd
@@ -14,9 +13,10 @@ RESAMPLES = 1000
 Floats = NDArray[np.float64]
 
 
-def leading(parameters: Sequence[str]) -> str:
-    """The parameter that cuts, rankings and most figures are about."""
-    return "Omega_m" if "Omega_m" in parameters else parameters[0]
+def averaged(predictions: pd.DataFrame, parameter: str, by: str | pd.Series = "simulation") -> pd.DataFrame:
+    """Eq. 9: for each simulation, the truth, the average of its galaxies' means and that of their error bars."""
+    groups = predictions.groupby(by)
+    return groups[triple(parameter)].mean().assign(galaxies=groups.size())
 
 
 def galaxy_chi2(predictions: pd.DataFrame, parameter: str) -> pd.Series:
@@ -62,16 +62,16 @@ def normal_share(widths: Floats) -> Floats:
 def resampled_sums(terms: ArrayLike, simulation: ArrayLike) -> Floats:
     """Each row of `terms` summed over the galaxies: first as they are, then for each resample of the simulations.
 
-    The galaxies of one box are not independent, so boxes are drawn whole. One box alone gives no resamples.
+    The galaxies of one simulation are not independent, so it is drawn whole. One simulation alone gives no resamples.
     """
-    numbers, box = np.unique(simulation, return_inverse=True)
-    boxes = len(numbers)
-    by_box = np.array([np.bincount(box, row, minlength=boxes) for row in np.asarray(terms, dtype=float)])
-    times_drawn = np.ones((1, boxes))
-    if boxes > 1:
-        resamples = np.random.default_rng(0).multinomial(boxes, np.full(boxes, 1 / boxes), RESAMPLES)
+    numbers, index = np.unique(simulation, return_inverse=True)
+    count = len(numbers)
+    by_simulation = np.array([np.bincount(index, row, minlength=count) for row in np.asarray(terms, dtype=float)])
+    times_drawn = np.ones((1, count))
+    if count > 1:
+        resamples = np.random.default_rng(0).multinomial(count, np.full(count, 1 / count), RESAMPLES)
         times_drawn = np.vstack([times_drawn, resamples])
-    return by_box @ times_drawn.T
+    return by_simulation @ times_drawn.T
 
 
 def with_intervals(statistics: dict[str, Floats]) -> dict[str, float]:

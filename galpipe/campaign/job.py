@@ -7,9 +7,12 @@ from pydantic import Field, PositiveFloat, model_validator
 
 from galpipe.dataset.task import Task
 from galpipe.errors import GalpipeError
+from galpipe.nn.recipe import Range, Recipe, Settings, recipe_named
 from galpipe.schema import Schema, read_toml
+from galpipe.templates import locate
 
 RANKING_FIGURE = 3
+MAX_EXTENDS = 20
 
 
 class TestSpec(Schema):
@@ -27,10 +30,47 @@ class StudySpec(Task):
     figures: tuple[Annotated[int, Field(ge=1, le=12)], ...] = (1,)
     seeds: int = Field(1, ge=1, le=100)  # final models to train, for the spread over seeds
     check_mass_cut: PositiveFloat | None = None  # repeat the study with this cut
+    search: dict[str, tuple[float, float]] = Field(default_factory=dict)  # a setting's least and greatest value
 
     @property
     def task(self) -> Task:
         return Task(**{name: getattr(self, name) for name in Task.model_fields})
+
+    @property
+    def method(self) -> Recipe:
+        return recipe_named(self.recipe)
+
+    @property
+    def settings(self) -> Settings:
+        """Those of the first trial, and of the final model unless the search finds better."""
+        return self.method.settings(dict(self))
+
+    @property
+    def space(self) -> dict[str, Range]:
+        """What the search varies. A setting that the study fixes is left alone, unless `search` has a range for it."""
+        space = {}
+        for name, usual in self.method.space.items():
+            if name in self.search:
+                low, high = map(type(usual.low), self.search[name])
+                space[name] = Range(low, high, log=usual.log and low > 0)
+            elif getattr(self, name) is None:
+                space[name] = usual
+        return space
+
+    @model_validator(mode="after")
+    def _searchable(self) -> Self:
+        try:
+            space = self.method.space
+            for name, (low, high) in self.search.items():
+                if name not in space:
+                    raise GalpipeError(f"the search cannot vary {name!r}, only {', '.join(space)}")
+                if low > high:
+                    raise GalpipeError(f"the range of {name} runs backwards; write [{high:g}, {low:g}]")
+                for end in (low, high):
+                    Task.parse({"suites": self.suites, name: end}, "search")
+        except GalpipeError as error:
+            raise ValueError(error) from error
+        return self
 
     @property
     def mass_cut_check(self) -> "StudySpec | None":
@@ -58,17 +98,34 @@ class JobFile(Schema):
 
     @classmethod
     def read(cls, path: Path) -> Self:
-        """A job file, laid over the file that it `extends`, with its `[defaults]` filled into each study."""
-        content = read_toml(path)
-        base: dict[str, Any] = read_toml(path.parent / str(content.pop("extends"))) if "extends" in content else {}
+        """A job file, laid over the files that it `extends`, with its `[defaults]` filled into each study."""
+        content: dict[str, Any] = {}
+        defaults: dict[str, Any] = {}
         try:
-            defaults = base.pop("defaults", {}) | content.pop("defaults", {})
-            content = base | content
+            for layer in reversed(_with_its_bases(path)):
+                defaults |= layer.pop("defaults", {})
+                content |= layer
             content["study"] = [defaults | study for study in content.get("study", [])]
-        except TypeError as error:
+        except (TypeError, ValueError) as error:
             raise GalpipeError(
                 f"{path}: write the defaults under [defaults], and each study under [[study]]."
             ) from error
         if not content["study"]:
             raise GalpipeError(f"{path} has no [[study]]. See the examples in jobs/, which `galpipe init` writes out.")
         return cls.parse(content, path)
+
+
+def _with_its_bases(path: Path) -> list[dict[str, Any]]:
+    """A file's content, then that of the one that it extends, and so on: beside it, or else galpipe's own."""
+    layers = [read_toml(path)]
+    while "extends" in layers[-1]:
+        if len(layers) > MAX_EXTENDS:
+            raise GalpipeError(f"{path} extends itself, or over {MAX_EXTENDS} files in a row. Remove an `extends`.")
+        name = str(layers[-1].pop("extends"))
+        base = path.parent / name if (path.parent / name).exists() else locate(Path("jobs", name))
+        if not base.is_file():
+            raise GalpipeError(
+                f"{path} extends {name}, which is not in {path.parent}. Name it relative to that folder."
+            )
+        layers.append(read_toml(path := base))
+    return layers

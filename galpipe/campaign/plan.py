@@ -1,75 +1,19 @@
 """A job matched against the store: the studies that can run, and why the others cannot."""
 
-import shutil
-from dataclasses import dataclass
-from functools import cached_property
+from collections import defaultdict
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Literal, NamedTuple, Self
+from typing import Self
 
-from galpipe import paths
-from galpipe.campaign.job import JobFile, StudySpec, TestSpec
-from galpipe.dataset.holdings import mass_cut, training_datasets
+from galpipe.campaign import migration
+from galpipe.campaign.job import JobFile, TestSpec
+from galpipe.campaign.records import last_job
+from galpipe.campaign.study import StudyPlan, Test
+from galpipe.catalog.layout import name_key
+from galpipe.dataset.scope import Scope
 from galpipe.errors import GalpipeError
-from galpipe.files import atomic, fingerprint, read_json, write_json
-from galpipe.nn.recipe import SPACES, default_settings
-from galpipe.store.manifest import Dataset, Manifest, NotIngested
+from galpipe.store.manifest import Manifest, NotIngested
 from galpipe.templates import TEMPLATES
-
-if TYPE_CHECKING:
-    from galpipe.dataset.galaxies import TrainingData
-
-FORMAT = 1
-
-
-class Test(NamedTuple):
-    dataset: Dataset
-    simulations: Literal["test", "all"]
-
-
-@dataclass(frozen=True)
-class StudyPlan:
-    work: Path
-    spec: StudySpec
-    datasets: tuple[Dataset, ...]
-    tests: list[Test]
-
-    @property
-    def name(self) -> str:
-        return self.spec.name
-
-    @cached_property
-    def key(self) -> str:
-        """Optuna's name for the study. It changes with its galaxies or settings, so that trials never mix."""
-        return self._key_of(self._read())
-
-    def read_data(self) -> "TrainingData":
-        if self._key_of(data := self._read()) != self.key:
-            raise GalpipeError(f"An ingest changed the galaxies of {self.name} while it ran. Launch again.")
-        return data
-
-    def _read(self) -> "TrainingData":
-        from galpipe.dataset.galaxies import TrainingData  # with pandas, which planning alone does without
-
-        return TrainingData.read(self.work, self.spec.task)
-
-    def _key_of(self, data: "TrainingData") -> str:
-        task = self.spec.task
-        asked = task.model_dump(include={"parameters", "given", "properties", "recipe", "balance", "floors", "seed"})
-        settings = vars(default_settings(task)), SPACES[task.recipe]
-        return f"{self.name}-{fingerprint(_owner(self.work), asked, settings, data.mass_cut, data.fingerprint)}"
-
-    @property
-    def folder(self) -> Path:
-        return paths.study(self.work, self.key)
-
-    @property
-    def model_paths(self) -> list[Path]:
-        return [self.folder / f"model-{number}.safetensors" for number in range(self.spec.seeds)]
-
-    def publish(self) -> None:
-        """Copy the model to the place where users look for it."""
-        with atomic(paths.model(self.work, self.name)) as scratch:
-            shutil.copyfile(self.model_paths[0], scratch)
 
 
 @dataclass(frozen=True)
@@ -81,29 +25,25 @@ class Plan:
 
     @classmethod
     def make(cls, work: Path, job: JobFile) -> Self:
-        manifest, studies, lacking = Manifest.read(work), [], dict[str, list[str]]()
+        manifest, studies = Manifest.read(work), []
+        lacking: dict[str, list[str]] = defaultdict(list)  # what each missing dataset rules out
         for spec in job.studies:
             try:
-                datasets = training_datasets(manifest, spec.task)
+                scope = Scope.of(manifest, spec.task)
+                tests = _all_tests(scope, spec.tests, lacking)
             except NotIngested as cause:
-                lacking.setdefault(str(cause), []).append(f"the study {spec.name}")
-                continue
+                lacking[str(cause)].append(f"the study {spec.name}")
             except GalpipeError as error:
                 raise GalpipeError(f"The job's study {spec.name}: {error}") from error
-            tests: dict[str, Test] = {}
-            for wanted in spec.tests:
-                try:
-                    tests |= {test.dataset.label: test for test in _tests(manifest, spec, datasets, wanted)}
-                except NotIngested as cause:
-                    lacking.setdefault(str(cause), []).append("the tests on it")
-            own = [Test(dataset, "test") for dataset in datasets if dataset.label not in tests]
-            studies.append(StudyPlan(work, spec, datasets, [*own, *tests.values()]))
+            else:
+                studies.append(StudyPlan(work, spec.model_copy(update=dict(scope.task)), scope, tests))
         left_out = [f"{cause} Left out: {', '.join(dict.fromkeys(parts))}." for cause, parts in lacking.items()]
         return cls(work, job, studies, left_out)
 
     @classmethod
     def of_last_launch(cls, work: Path) -> Self:
-        return cls.make(work, last_job(work))
+        plan, keys = cls.make(work, last_job(work)), migration.keys_of_last_launch(work)
+        return replace(plan, studies=[replace(study, recorded_key=keys.get(study.name)) for study in plan.studies])
 
     def require_studies(self) -> None:
         if self.studies:
@@ -113,34 +53,36 @@ class Plan:
         raise GalpipeError("\n".join(["The job has nothing to run.", *self.left_out, f"For these data, use {remedy}."]))
 
 
-def save_job(work: Path, job: JobFile, owner: str) -> None:
-    """Record the job of a launch. The first launch also names the folder, among any that share a database."""
-    write_json(paths.job_record(work), {"job": job.model_dump(mode="json")}, FORMAT)
-    if not _owner(work):
-        write_json(paths.owner(work), {"owner": owner}, FORMAT)
+def _all_tests(scope: Scope, listed: tuple[TestSpec, ...], lacking: dict[str, list[str]]) -> list[Test]:
+    """The study's own test simulations, unless the job lists them, and then the job's tests."""
+    tests: dict[str, Test] = {}
+    for wanted in listed:
+        try:
+            tests |= {test.dataset.label: test for test in _tests(scope, wanted)}
+        except NotIngested as cause:
+            lacking[str(cause)].append("the tests on it")
+    own = [Test(dataset) for dataset in scope.datasets if dataset.label not in tests]
+    return [*own, *tests.values()]
 
 
-def last_job(work: Path) -> JobFile:
-    if not (path := paths.job_record(work)).exists():
-        raise GalpipeError(
-            f"Nothing has been launched in {work}. Run `python -m galpipe.launch`, or name another --work."
-        )
-    return JobFile.parse(read_json(path, FORMAT)["job"], path)
+def _tests(scope: Scope, wanted: TestSpec) -> list[Test]:
+    task = scope.task
+    suites = [wanted.suite] if wanted.suite else task.suites
+    redshifts = task.redshifts if wanted.z is None else [wanted.z]
+    tests = []
+    for suite in suites:
+        set = wanted.set or _set_to_test(scope, suite)
+        for z in redshifts:
+            dataset = scope.manifest.find(suite, set, z)
+            scope.require_galaxies(dataset)
+            tests.append(Test(dataset, every_split=wanted.simulations == "all"))
+    return tests
 
 
-def _owner(work: Path) -> str:
-    return read_json(path, FORMAT)["owner"] if (path := paths.owner(work)).exists() else ""
-
-
-def _tests(manifest: Manifest, spec: StudySpec, own: tuple[Dataset, ...], wanted: TestSpec) -> list[Test]:
-    z = spec.z if wanted.z is None else wanted.z
-    datasets = [
-        manifest.find(suite, wanted.set or spec.set, z) for suite in ([wanted.suite] if wanted.suite else spec.suites)
-    ]
-    for dataset in datasets:
-        if dataset.mass_cut > (cut := mass_cut(spec.task, own)):
-            raise NotIngested(f"{dataset.label} is not ingested down to Mstar = {cut:.3g} Msun/h.")
-    return [Test(dataset, wanted.simulations) for dataset in datasets]
+def _set_to_test(scope: Scope, suite: str) -> str | None:
+    """The study's set, unless that suite has just one: a table of another code seldom has a set of that name."""
+    held = {dataset.set for dataset in scope.manifest.datasets if name_key(dataset.suite) == name_key(suite)}
+    return None if len(held) == 1 else scope.task.set
 
 
 def _fits(work: Path, path: Path) -> bool:

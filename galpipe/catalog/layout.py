@@ -9,7 +9,8 @@ from galpipe.errors import GalpipeError
 SUITES = ("Astrid", "IllustrisTNG", "SIMBA", "Magneticum", "Swift-EAGLE", "Ramses", "Enzo", "CROCODILE", "Obsidian")
 VOLUME = "L25n256"
 PAPER_REDSHIFTS = (0.0, 1.0, 2.0, 3.0)
-Z_TOLERANCE = 0.1
+Z_TOLERANCE = 0.1  # between the redshift that a user asks for and a snapshot's
+SAME_EPOCH = 0.06  # between a model's and its galaxies': z = 1 in one suite meets z = 1.05 in another
 SET = re.compile(r"(?i:LH|CV|EX|BE|SB\d+|1P)|[A-Z]{2}\d*", re.ASCII)
 
 # By snapshot number, as of 2024. Astrid has them all.
@@ -38,14 +39,14 @@ def canonical_suite(name: str) -> str:
     return next((suite for suite in SUITES if name_key(suite) == name_key(name)), name)
 
 
-def nearest(redshifts: Iterable[float], z: float) -> float | None:
-    """The redshift that stands for `z`: the nearest within 0.1, and of two equally near, the higher.
+def nearest(redshifts: Iterable[float], z: float, within: float = Z_TOLERANCE) -> float | None:
+    """The redshift that stands for `z`: the nearest in reach, and of two equally near, the higher.
 
     >>> nearest([0.0, 0.95, 1.05], 1)
     1.05
     """
     distances = {found: round(abs(found - z), 6) for found in redshifts}
-    near = [found for found, distance in distances.items() if distance <= Z_TOLERANCE]
+    near = [found for found, distance in distances.items() if distance <= within]
     return min(near, key=lambda found: (distances[found], -found), default=None)
 
 

@@ -1,7 +1,10 @@
 """The `galpipe` command. Each command imports its work when it runs, so that start-up stays quick."""
 
+from typing import Annotated
+
 import typer
 
+from galpipe import __version__
 from galpipe.cli import campaign, data, fetch, predict, results, setup, train
 from galpipe.cli.common import run
 
@@ -9,15 +12,28 @@ PANELS = {
     "Set-up": (campaign.demo, setup.init, setup.doctor),
     "Data": (fetch.fetch, data.mock, data.ingest, data.inspect),
     "Campaigns": (campaign.launch, campaign.status, campaign.dashboard, campaign.cancel, results.rank, results.report),
-    "Models": (train.train, predict.predict),
+    "Models": (train.train, train.adapt, predict.predict),
 }
 
-app = typer.Typer(help="Cosmology from single galaxies.", no_args_is_help=True, add_completion=False)
+app = typer.Typer(no_args_is_help=True, add_completion=False)
 for panel, commands in PANELS.items():
     for command in commands:
         app.command(rich_help_panel=panel)(command)
 app.command(hidden=True, context_settings={"allow_extra_args": True, "ignore_unknown_options": True})(setup.ingest_job)
 app.command(hidden=True)(setup.database_job)
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        print(f"galpipe {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[bool, typer.Option("--version", help="Print the version.", callback=_print_version)] = False,
+) -> None:
+    """Cosmology from single galaxies."""
 
 
 def main() -> None:

@@ -7,7 +7,7 @@ import typer
 
 from galpipe.cli.common import RAW, Raw
 from galpipe.errors import GalpipeError
-from galpipe.ranges import parse_ranges
+from galpipe.options import parse_ranges
 
 PUBLIC_URL = "https://users.flatironinstitute.org/~camels"
 

@@ -27,6 +27,7 @@ def rank(
     given: Annotated[str | None, typer.Option(help="Known parameters, kept in every set: Omega_b.")] = None,
     parameter: Annotated[str | None, typer.Option(help="The parameter to infer. Default: Omega_m.")] = None,
     properties: Annotated[str | None, typer.Option(help="Rank only these: Mstar,Vmax,Zstar.")] = None,
+    select: Annotated[str | None, typer.Option(help='Only these galaxies: "SFR>0,central=1".')] = None,
     split: Annotated[str | None, typer.Option(help="Train, validate, test: 0-767,768-799,800-895.")] = None,
     out: Annotated[Path | None, typer.Option(help="Also write the ranking to this CSV file.")] = None,
 ) -> None:
@@ -36,25 +37,24 @@ def rank(
 
     from galpipe.analysis import ranking
     from galpipe.campaign.plan import Plan
-    from galpipe.dataset.task import Task
+    from galpipe.dataset.sources import scope_of
     from galpipe.report.text import ranking_lines, write_csv
 
-    names = {"suites": suite, "given": given, "parameters": parameter, "properties": properties}
-    options = {key: [name.strip() for name in text.split(",")] for key, text in names.items() if text is not None}
-    scalars = {key: value for key, value in {"set": set, "z": z, "split": split}.items() if value is not None}
+    options = {"suites": suite, "set": set, "z": z, "given": given, "parameters": parameter}
+    options |= {"properties": properties, "select": select, "split": split}
     if suite:
-        tasks = [Task.parse(options | scalars, "galpipe rank")]
-    elif options or scalars:
+        scopes = [scope_of(work, options, "galpipe rank")]
+    elif any(value is not None for value in options.values()):
         raise GalpipeError("Name the suite to rank with --suite, or give no options to rank the last launch's studies.")
     else:
-        tasks = ranking.ranked_tasks(Plan.of_last_launch(work))
-    if not tasks:
+        scopes = ranking.ranked_scopes(Plan.of_last_launch(work))
+    if not scopes:
         raise GalpipeError(f"No study of the last launch in {work} feeds Figure 3. Name a suite to rank with --suite.")
 
     tables, console = [], Console(stderr=True)
-    for task in tasks:
+    for scope in scopes:
         with console.status("Ranking") as status:
-            tables.append(ranking.rank(work, task, status.update))
+            tables.append(ranking.rank_scope(scope, status.update))
         print(*ranking_lines(tables[-1]), sep="\n")
     if out:
         write_csv(out, pd.concat(tables))

@@ -1,63 +1,126 @@
-"""`galpipe train`."""
+"""The commands that make a model: train and adapt."""
 
 from pathlib import Path
 from typing import Annotated
 
-from typer import Option
+from typer import Argument, Option
 
-from galpipe.cli.common import WORK, Work
-from galpipe.errors import GalpipeError
-from galpipe.files import writable_folder
+from galpipe.cli.common import WORK, Given, Work
+from galpipe.files import check_output
+from galpipe.options import parse_values, split_commas
 
 Names = list[str] | None
+Out = Annotated[Path, Option(help="The model file to write.")]
+GALAXIES, OBSERVATION, NETWORK = "Which galaxies", "How they are observed", "The network"
+RECIPES = "the recipe's"
 
 
 def train(
-    suite: Annotated[list[str], Option(help="The suite to train on; several train one model together.")],
-    out: Annotated[Path, Option(help="The model file to write.")],
+    out: Out,
+    suite: Annotated[
+        Names, Option(help="What to train on; several train one model.", show_default="the only suite")
+    ] = None,
     work: Work = WORK,
-    set_: Annotated[str | None, Option("--set", help="Such as LH or SB7.", show_default="the only set, or LH")] = None,
-    z: float = 0.0,
     parameters: Annotated[Names, Option(help="What to infer, with commas.", show_default="Omega_m")] = None,
     given: Annotated[Names, Option(help="Parameters that are known, such as Omega_b.")] = None,
-    properties: Annotated[Names, Option(help="Such as Mstar,Vmax.", show_default="all 14")] = None,
-    recipe: Annotated[str, Option(help="fast or paper.")] = "fast",
-    split: Annotated[
-        str | None, Option(help="Training, validation and test simulations: 0-767,768-799,800-895.")
+    properties: Annotated[
+        Names, Option(help="Such as Mstar,Vmax.", show_default="the paper's 14, or a table's")
     ] = None,
-    mass_cut: Annotated[float | None, Option(help="In Msun/h.", show_default="the store's")] = None,
-    balance: Annotated[bool, Option(help="Weight simulations equally, rather than galaxies.")] = False,
-    epochs: Annotated[float | None, Option(show_default="the recipe's")] = None,
-    seed: int = 0,
+    set_: Annotated[
+        str | None,
+        Option("--set", help="Such as LH or SB7.", show_default="the only set, or LH", rich_help_panel=GALAXIES),
+    ] = None,
+    z: Annotated[
+        Names, Option(help="A redshift, or several: 0,1,2.", show_default="0", rich_help_panel=GALAXIES)
+    ] = None,
+    select: Annotated[
+        Names, Option(help='Such as "SFR>0,central=1,SFR/Mstar>1e-11".', rich_help_panel=GALAXIES)
+    ] = None,
+    mass_cut: Annotated[
+        float | None, Option(help="In Msun/h.", show_default="the store's", rich_help_panel=GALAXIES)
+    ] = None,
+    split: Annotated[
+        str | None,
+        Option(help="Training, validation and test simulations: 0-767,768-799,800-895.", rich_help_panel=GALAXIES),
+    ] = None,
+    split_seed: Annotated[int, Option(help="Draws another default split.", rich_help_panel=GALAXIES)] = 0,
+    balance: Annotated[
+        bool, Option(help="Weight simulations equally, not galaxies.", rich_help_panel=GALAXIES)
+    ] = False,
+    errors: Annotated[Names, Option(help="Measurement errors in dex: Mstar=0.1.", rich_help_panel=OBSERVATION)] = None,
+    floors: Annotated[Names, Option(help="Detection limits: SFR=1e-3.", rich_help_panel=OBSERVATION)] = None,
+    systematics: Annotated[
+        Names, Option(help="Shifts that a catalog may share, in dex: Mstar=0.2.", rich_help_panel=OBSERVATION)
+    ] = None,
+    recipe: Annotated[str, Option(help="fast or paper.", rich_help_panel=NETWORK)] = "fast",
+    width: Annotated[int | None, Option(show_default=RECIPES, rich_help_panel=NETWORK)] = None,
+    depth: Annotated[int | None, Option(show_default=RECIPES, rich_help_panel=NETWORK)] = None,
+    members: Annotated[int | None, Option(show_default=RECIPES, rich_help_panel=NETWORK)] = None,
+    epochs: Annotated[float | None, Option(show_default=RECIPES, rich_help_panel=NETWORK)] = None,
+    learning_rate: Annotated[float | None, Option(show_default=RECIPES, rich_help_panel=NETWORK)] = None,
+    weight_decay: Annotated[float | None, Option(show_default=RECIPES, rich_help_panel=NETWORK)] = None,
+    dropout: Annotated[float | None, Option(show_default=RECIPES, rich_help_panel=NETWORK)] = None,
+    seed: Annotated[int, Option(rich_help_panel=NETWORK)] = 0,
 ) -> None:
-    """Train one model with default settings, and score it on the test simulations."""
-    if out.is_dir():
-        raise GalpipeError(f"{out} is a folder. Give --out the name of the model file.")
-    if not writable_folder(out.parent):
-        raise GalpipeError(f"{out} cannot be written. Give --out a path in a folder of your own.")
-    from galpipe.analysis.metrics import scores
-    from galpipe.dataset.galaxies import galaxies
-    from galpipe.model import training
-    from galpipe.store.manifest import Manifest
-
-    lists = {"parameters": parameters, "given": given, "properties": properties}
-    names = {key: ",".join(values) for key, values in lists.items() if values}
-    options = {
-        "recipe": recipe,
-        "split": split,
+    """Train one model without a search, and score it on the test simulations."""
+    check_output(out)
+    lists = {
+        "suites": suite,
+        "z": z,
+        "parameters": parameters,
+        "given": given,
+        "properties": properties,
+        "select": select,
+    }
+    options = {name: split_commas(items) for name, items in lists.items() if items} | {
+        "set": set_,
         "mass_cut": mass_cut,
+        "split": split,
+        "split_seed": split_seed,
         "balance": balance,
+        "errors": parse_values(errors or [], "--errors", "Mstar=0.1"),
+        "floors": parse_values(floors or [], "--floors", "SFR=1e-3"),
+        "systematics": parse_values(systematics or [], "--systematics", "Mstar=0.2"),
+        "recipe": recipe,
+        "width": width,
+        "depth": depth,
+        "members": members,
         "epochs": epochs,
+        "learning_rate": learning_rate,
+        "weight_decay": weight_decay,
+        "dropout": dropout,
         "seed": seed,
     }
-    model = training.train(work, ",".join(suite), set_, z, **names, **options)
+    from galpipe.dataset.sources import scope_of
+
+    scope = scope_of(work, options, "galpipe train")
+
+    from galpipe.analysis.metrics import METRICS
+    from galpipe.analysis.scoring import score_on_test_split
+    from galpipe.model.training import fit
+
+    model = fit(scope)
     model.save(out)
     print(f"{model.describe()}\nWrote {out}.")
-    for name in model.card.task.suites:
-        dataset = Manifest.read(work).find(name, set_, z)
-        test = model.predict(galaxies(work, model.card.task, dataset, "test"), force=True)
-        test = test[test["reason"] == ""]
-        print(f"{dataset.label}: {len(test):,} galaxies in {test['simulation'].nunique()} test simulations")
-        for parameter in model.card.parameters if len(test) else ():
-            found = scores(*(test[f"{parameter}{suffix}"].to_numpy() for suffix in ("", "_mean", "_std")))
-            print(f"  {parameter}: " + ", ".join(f"{metric} {value:.4g}" for metric, value in found.items()))
+    for dataset, rows in score_on_test_split(model, scope).groupby("dataset", sort=False):
+        print(f"{dataset}: {rows['galaxies'].max():,} galaxies in {rows['simulations'].max()} test simulations")
+        for row in rows.query("galaxies > 0").to_dict("records"):
+            print(f"  {row['parameter']}: " + ", ".join(f"{metric} {row[metric]:.4g}" for metric in METRICS))
+
+
+def adapt(
+    model: Annotated[Path, Argument(help="A model file.")],
+    table: Annotated[Path, Argument(help="The new code's galaxies, with `simulation` and the true parameters.")],
+    out: Out,
+    work: Work = WORK,
+    given: Given = None,
+    suite: Annotated[str | None, Option(help="The new code's name, by which its catalogs will be known.")] = None,
+) -> None:
+    """Carry a model to a new code, from one or more of its simulations. --work has the model's training galaxies."""
+    check_output(out, [model, table])
+    known = parse_values(given or [], "--given", "Omega_b=0.049")
+    import galpipe
+
+    adapted = galpipe.adapt(galpipe.Model.load(model), table, work, given=known, suite=suite)
+    adapted.save(out)
+    print(f"{adapted.describe()}\nWrote {out}. For that code's galaxies, predict with --same-code.")

@@ -3,8 +3,7 @@
 from functools import partial
 from typing import TYPE_CHECKING
 
-from galpipe.campaign.built import is_built
-from galpipe.campaign.plan import StudyPlan
+from galpipe.campaign.study import StudyPlan
 from galpipe.cluster import slurm
 from galpipe.cluster.context import FORMAT, Launch
 from galpipe.cluster.studies import plan_of, storage_of
@@ -89,7 +88,7 @@ def _missing(storage: "Storage", study: StudyPlan, wave: "Wave") -> int:
     queue = Queue(storage, study, wave)
     if (trials := wave.trials - queue.review().finished) > 0:
         return trials + 1
-    if not is_built(study, queue.best_point()):
+    if not study.is_built(queue.best_point()):
         return 1
     study.publish()
     return 0

@@ -14,7 +14,8 @@ from filelock import FileLock, Timeout
 from galpipe import paths
 from galpipe.campaign import cost
 from galpipe.campaign.job import RANKING_FIGURE, JobFile
-from galpipe.campaign.plan import Plan, last_job, save_job
+from galpipe.campaign.plan import Plan
+from galpipe.campaign.records import last_job, save_job
 from galpipe.cluster import local, postgres, slurm, submit
 from galpipe.cluster.context import STAGES, Launch, Launcher, Outcome, job_name
 from galpipe.cluster.site import Site
@@ -102,7 +103,7 @@ class Proposal:
                 if live := self._live():
                     return live
                 self._clear_the_way()
-                save_job(launch.work, self.job, owner=launch.id)
+                save_job(launch.work, self.job, launch.id)
                 launch.save()
                 if launch.on_slurm:
                     self._submit()

@@ -7,8 +7,8 @@ from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
-from galpipe.campaign.plan import last_job
 from galpipe.campaign.progress import Tally
+from galpipe.campaign.records import last_job
 from galpipe.cluster.context import STAGES, Launch, Outcome, job_name
 from galpipe.cluster.slurm import Queued, SlurmError
 

@@ -1,97 +1,155 @@
-"""The galaxies that a task learns from and is scored on, as its observer would see them."""
+"""The galaxies that a task learns from and is scored on: as they are, and as its observer would see them."""
 
 import hashlib
 import zlib
-from dataclasses import dataclass
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
-from pathlib import Path
 from typing import Self
 
 import numpy as np
 import pandas as pd
 
-from galpipe.catalog.properties import PROPERTIES
-from galpipe.dataset.holdings import mass_cut, simulations, training_datasets
+from galpipe.catalog.layout import nearest
+from galpipe.dataset.observation import Observation
+from galpipe.dataset.scope import Scope, family
 from galpipe.dataset.splits import Split
-from galpipe.dataset.task import Task
+from galpipe.dataset.task import REDSHIFT
 from galpipe.errors import GalpipeError
-from galpipe.store.load import load
+from galpipe.store.load import load_dataset, signatures
 from galpipe.store.manifest import Dataset, Manifest
 
 
-def galaxies(work: Path, task: Task, dataset: Dataset, side: Split | None) -> pd.DataFrame:
-    """One side of a dataset (or all of it), after the task's measurement errors, mass cut and floors."""
-    frame = load(work, dataset.suite, dataset.set, dataset.z, simulations=simulations(task, dataset, side))
-    for name, dex in task.errors.items():
-        # Rounded from double precision, so that every kind of CPU gets the same values, and the same fingerprint.
-        factors = 10 ** (dex * _deviates(frame["simulation"].to_numpy(), f"{dataset.label} {name}"))
-        frame[name] *= factors.astype(np.float32)
-    # The cut is the model's own wherever it is scored: that of the datasets that it trains on.
-    frame.attrs["mass_cut"] = cut = mass_cut(task, training_datasets(Manifest.read(work), task))
-    if task.errors or cut > dataset.mass_cut:
-        frame = frame[frame["Mstar"] >= cut].reset_index(drop=True)
-    for name, floor in task.floors.items():
-        frame[name] = frame[name].where(frame[name] >= floor, 0)
-    return frame
+def observation_of(scope: Scope) -> Observation:
+    return Observation.of(scope.task, scope.columns, scope.mass_cut)
 
 
-def _deviates(simulation: np.ndarray, label: str) -> np.ndarray:
-    """Standard normal draws, seeded by simulation so that none depends on which others are loaded."""
-    draws = [
-        np.random.default_rng([zlib.crc32(label.encode()), number]).standard_normal(count)
-        for number, count in zip(*np.unique(simulation, return_counts=True), strict=True)
-    ]
-    return np.concatenate([np.empty(0), *draws])
+def observed(scope: Scope, dataset: Dataset, simulations: Iterable[int]) -> pd.DataFrame:
+    """Those simulations' galaxies after the task's measurement errors, floors, mass cut and selection."""
+    return _observe(scope, dataset, _true_galaxies(scope, dataset, simulations))
+
+
+def unseen(
+    manifest: Manifest, trained_on: Mapping[str, Collection[int]], dataset: Dataset, offered: Iterable[int]
+) -> list[int]:
+    """Those of the `offered` simulations that did not train a model: at any redshift, or under any other name."""
+    numbers = set(trained_on.get(family(dataset), ()))
+    offered = [number for number in offered if number not in numbers]
+    seen = set()
+    for other in manifest.datasets:
+        if other is not dataset and nearest([other.z], dataset.z) is not None and family(other) in trained_on:
+            theirs = signatures(manifest, other)
+            seen |= {theirs[number] for number in trained_on[family(other)] if number in theirs}
+    own = signatures(manifest, dataset) if seen else {}
+    return [number for number in offered if own.get(number) not in seen]
+
+
+def unseen_galaxies(scope: Scope, dataset: Dataset, every_split: bool = False) -> pd.DataFrame:
+    """Those of its test simulations, or of all, that a model of this scope has never seen: as observed."""
+    offered = dataset.counts if every_split else scope.simulations(dataset, "test")
+    return observed(scope, dataset, unseen(scope.manifest, scope.trained_on, dataset, offered))
+
+
+def number_simulations(frames: Sequence[pd.DataFrame]) -> pd.DataFrame:
+    """Several datasets in one frame, with three more columns, each counted from 0.
+
+    `suite_index` tells suites apart, and `simulation_index` their simulations: two suites both have a number 7.
+    `catalog_index` also tells apart one simulation's redshifts. A catalog's galaxies are adjacent.
+    """
+    suites = sorted({frame.attrs["suite"] for frame in frames})
+    frames = sorted(frames, key=lambda frame: (frame.attrs["suite"], frame.attrs["z"]))
+    parts, first_catalog = [], 0
+    for frame in frames:
+        catalog, numbers = pd.factorize(frame["simulation"])
+        parts.append(
+            frame.assign(suite_index=suites.index(frame.attrs["suite"]), catalog_index=first_catalog + catalog)
+        )
+        first_catalog += len(numbers)
+    joined = pd.concat(parts, ignore_index=True, join="inner")
+    return joined.assign(simulation_index=pd.factorize(joined["simulation"] * len(suites) + joined["suite_index"])[0])
 
 
 @dataclass(frozen=True)
 class TrainingData:
-    """Training and validation galaxies. Beside `load`'s columns, `box` tells simulations apart across suites."""
+    """The true values of the training and validation galaxies that the task's observer might select.
 
-    task: Task
-    datasets: tuple[Dataset, ...]
+    Beside `galpipe.load`'s columns, they have those of `number_simulations`, and a `weight`.
+    """
+
+    scope: Scope
     train: pd.DataFrame
     valid: pd.DataFrame
 
     @classmethod
-    def read(cls, work: Path, task: Task) -> Self:
-        datasets = training_datasets(Manifest.read(work), task)
-        return cls(task, datasets, _side(work, task, datasets, "train"), _side(work, task, datasets, "valid"))
+    def read(cls, scope: Scope) -> Self:
+        return cls(scope, _candidates(scope, "train"), _candidates(scope, "valid"))
 
-    @property
-    def mass_cut(self) -> float:
-        return mass_cut(self.task, self.datasets)
-
-    @property
-    def simulations(self) -> dict[str, list[int]]:
-        """The training and validation simulations, by "Suite/SET"."""
-        return {
-            f"{dataset.suite}/{dataset.set}": sorted(
-                simulations(self.task, dataset, "train") + simulations(self.task, dataset, "valid")
-            )
-            for dataset in self.datasets
-        }
+    def observed_once(self) -> Self:
+        """Both splits as one survey would see them, for methods that cannot observe them afresh at each step."""
+        train, valid = (_observe(self.scope, self.scope.datasets[0], frame) for frame in (self.train, self.valid))
+        return replace(self, train=train, valid=valid)
 
     @cached_property
     def fingerprint(self) -> str:
         """A digest of just the numbers that training sees."""
+        return self.digest(["simulation", *(column.name for column in self.scope.columns), *self.scope.outputs])
+
+    def digest(self, names: Sequence[str]) -> str:
         digest = hashlib.sha256()
         for frame in (self.train, self.valid):
-            for name in ("simulation", *self.task.properties, *self.task.given, *self.task.parameters):
+            for name in names:
                 digest.update(np.ascontiguousarray(frame[name]).data)
         return digest.hexdigest()[:12]
 
 
-def _side(work: Path, task: Task, datasets: tuple[Dataset, ...], side: Split) -> pd.DataFrame:
-    columns = ["simulation", "subhalo", *PROPERTIES, *task.given, *task.parameters]
-    parts = [galaxies(work, task, dataset, side)[columns] for dataset in datasets]
-    for number, (dataset, part) in enumerate(zip(datasets, parts, strict=True)):
-        if part.empty:
+def matrix(frame: pd.DataFrame, names: Iterable[str]) -> np.ndarray:
+    """Those columns in float32, with shape (galaxies, columns)."""
+    return np.stack([frame[name].to_numpy(np.float32) for name in names]).T
+
+
+def _true_galaxies(scope: Scope, dataset: Dataset, simulations: Iterable[int]) -> pd.DataFrame:
+    frame = load_dataset(scope.manifest, dataset, simulations=simulations)
+    z = nearest(scope.redshifts, dataset.z) or dataset.z
+    return frame.assign(**{REDSHIFT: z}) if REDSHIFT in scope.task.known else frame
+
+
+def _candidates(scope: Scope, split: Split) -> pd.DataFrame:
+    observation, frames = observation_of(scope), []
+    for dataset in scope.datasets:
+        frame = _true_galaxies(scope, dataset, scope.simulations(dataset, split))
+        possible = observation.might_select(frame)
+        if not possible.any():
             raise GalpipeError(
-                f"{dataset.label} has no galaxies in its {side} simulations with Mstar >= "
-                f"{part.attrs['mass_cut']:.3g} Msun/h. Lower the mass cut, or ingest more simulations."
+                f"{dataset.label} has no galaxies in its {split} split with "
+                f"{', '.join(map(str, observation.conditions))}. Widen the selection, or ingest more simulations."
             )
-        part["box"] = part["simulation"].astype("int64") * len(datasets) + number
-    frame = pd.concat(parts, ignore_index=True)
-    weight = 1 / frame.groupby("box")["box"].transform("size").to_numpy() if task.balance else np.ones(len(frame))
+        frames.append(frame if possible.all() else frame[possible])
+    frame = number_simulations(frames)
+    catalog = frame["catalog_index"].to_numpy()
+    weight = 1 / np.bincount(catalog)[catalog] if scope.task.balance else np.ones(len(frame))
     return frame.assign(weight=weight / weight.mean())
+
+
+def _observe(scope: Scope, dataset: Dataset, frame: pd.DataFrame) -> pd.DataFrame:
+    observation = observation_of(scope)
+
+    def normal(shape: Sequence[int]) -> np.ndarray:
+        draws = np.zeros(shape, np.float32, order="F")
+        for name in scope.task.errors:
+            draws[:, observation.names.index(name)] = _deviates(frame["simulation"], f"{dataset.label} {name}")
+        return draws
+
+    seen, selected = observation(matrix(frame, observation.names), normal)
+    changed = {name: observation.columns(seen)[name] for name in (*scope.task.errors, *scope.task.floors)}
+    frame = frame.assign(**changed)[selected].reset_index(drop=True)
+    frame.attrs["mass_cut"] = scope.mass_cut
+    return frame
+
+
+def _deviates(simulation: pd.Series, label: str) -> np.ndarray:
+    """Standard normal draws, seeded by simulation so that none depends on which others are loaded."""
+    draws = np.empty(len(simulation))
+    for rows in simulation.groupby(simulation).indices.values():
+        seed = [zlib.crc32(label.encode()), int(simulation.iloc[rows[0]])]
+        draws[rows] = np.random.default_rng(seed).standard_normal(len(rows))
+    return draws

@@ -1,59 +1,97 @@
-"""What a model is asked to learn, and from which galaxies."""
+"""What a model is asked to learn, from which galaxies, and with which settings."""
 
-from typing import Annotated, Any, Literal, Self
+from collections.abc import Sequence
+from typing import Annotated, Any, Self
 
-from pydantic import BeforeValidator, Field, NonNegativeInt, PositiveFloat, model_validator
+from pydantic import BeforeValidator, Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, model_validator
 
-from galpipe.catalog.properties import PROPERTIES
+from galpipe.dataset.selection import Condition, parse_selection
 from galpipe.dataset.splits import Splits
 from galpipe.errors import GalpipeError
+from galpipe.options import split_commas
 from galpipe.schema import Schema
 
-Recipe = Literal["fast", "paper"]
+REDSHIFT = "z"  # as the name of a given parameter
+COSMOLOGY = ("Omega_m", "sigma_8", "Omega_b")  # the same in every suite, unlike a feedback parameter
 
 
-def _listed(names: Any) -> Any:
-    return [name.strip() for name in names.split(",") if name.strip()] if isinstance(names, str) else names
+def _listed(items: Any) -> Any:
+    return split_commas(items) if isinstance(items, str) else items
+
+
+def _joined(items: Any) -> Any:
+    return ",".join(map(str, items)) if isinstance(items, list | tuple) else items
+
+
+def _one_or_several(z: Any) -> Any:
+    z = _listed(z)
+    return z[0] if isinstance(z, list | tuple) and len(z) == 1 else z
 
 
 Names = Annotated[tuple[str, ...], BeforeValidator(_listed)]  # a list, or one text with commas
 SomeNames = Annotated[Names, Field(min_length=1)]
+Redshifts = Annotated[tuple[NonNegativeFloat, ...], Field(min_length=1)]
 
 
 class Task(Schema):
+    """`galpipe.train` documents each field."""
+
     suites: SomeNames
-    set: str | None = None  # the suite's only ingested set, or else LH
-    z: float = Field(0, ge=0)
+    set: str | None = None
+    z: Annotated[NonNegativeFloat | Redshifts, BeforeValidator(_one_or_several)] = 0.0
     parameters: SomeNames = ("Omega_m",)
     given: Names = ()
-    properties: SomeNames = tuple(PROPERTIES)
-    recipe: Recipe = "fast"
-    mass_cut: PositiveFloat | None = None  # the store's
-    balance: bool = False  # weight simulations equally, rather than galaxies
-    errors: dict[str, Annotated[float, Field(ge=0, le=2)]] = Field(default_factory=dict)  # in dex
+    properties: Names = ()  # `Scope` fills in those of the datasets
+    select: Annotated[str, BeforeValidator(_joined)] = ""
+    mass_cut: PositiveFloat | None = None
+    errors: dict[str, Annotated[float, Field(ge=0, le=2)]] = Field(default_factory=dict)
     floors: dict[str, PositiveFloat] = Field(default_factory=dict)
+    systematics: dict[str, Annotated[float, Field(ge=0, le=2)]] = Field(default_factory=dict)
+    balance: bool = False
     split: str | None = None
     split_seed: NonNegativeInt = 0
+
+    recipe: str = "fast"
     seed: int = Field(0, ge=0, lt=2**31)
-    epochs: float | None = Field(None, gt=0, le=10_000)  # the recipe's
+    # Settings of the network. None stands for the recipe's own, or for what a search finds.
+    epochs: float | None = Field(None, gt=0, le=10_000)
+    width: int | None = Field(None, ge=1, le=4096)
+    depth: int | None = Field(None, ge=1, le=32)
+    members: int | None = Field(None, ge=1, le=64)
+    learning_rate: PositiveFloat | None = None
+    weight_decay: NonNegativeFloat | None = None
+    dropout: float | None = Field(None, ge=0, le=0.95)
+
+    @property
+    def redshifts(self) -> tuple[float, ...]:
+        return self.z if isinstance(self.z, tuple) else (self.z,)
+
+    @property
+    def known(self) -> tuple[str, ...]:
+        """What the model is told beside the properties: the given parameters, and z if it covers several."""
+        return tuple(dict.fromkeys([*self.given, *[REDSHIFT] * (len(self.redshifts) > 1)]))
 
     @property
     def splits(self) -> Splits:
         return Splits.parse(self.split, self.split_seed)
 
+    @property
+    def selection(self) -> tuple[Condition, ...]:
+        return parse_selection(self.select)
+
     @model_validator(mode="after")
     def _consistent(self) -> Self:
-        for name in self.properties:
-            if name not in PROPERTIES:
-                raise ValueError(f"unknown property {name!r}; the properties are {', '.join(PROPERTIES)}")
-        for name in (*self.errors, *self.floors):
-            if name not in self.properties:
-                raise ValueError(f"{name!r} has an error or a floor, but is not among {', '.join(self.properties)}")
-        for names in (self.suites, self.properties, self.parameters + self.given):
+        for names in (self.suites, self.redshifts, self.properties + self.parameters + self.given):
             if repeated := [name for name in names if names.count(name) > 1]:
                 raise ValueError(f"{repeated[0]!r} is named twice; name it once")
         try:
             Splits.parse(self.split)
+            parse_selection(self.select)
         except GalpipeError as error:
             raise ValueError(error) from error
         return self
+
+
+def leading(parameters: Sequence[str]) -> str:
+    """The parameter that cuts, rankings and most figures are about."""
+    return "Omega_m" if "Omega_m" in parameters else parameters[0]

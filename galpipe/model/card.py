@@ -1,21 +1,47 @@
 """What a model was made from, and where it holds."""
 
-from typing import Any
+from typing import Annotated, Any, NamedTuple
 
-from pydantic import BaseModel
+from pydantic import BaseModel, PlainSerializer
 
-from galpipe.dataset.task import Task
+from galpipe.catalog.layout import list_redshifts, name_key
+from galpipe.catalog.properties import Property
+from galpipe.dataset.task import COSMOLOGY, Task
 from galpipe.nn.recipe import Settings
+
+NamedProperty = Annotated[Property, PlainSerializer(Property._asdict)]
+
+
+class Lap(NamedTuple):
+    """A point on the loss curve."""
+
+    epoch: float
+    training_loss: float  # a member's, averaged over the lap's steps
+    validation_loss: float  # the ensemble's, at its end
+
+
+class Adaptation(BaseModel, frozen=True):
+    """The galaxies of another code that a model was carried over to."""
+
+    source: str
+    suite: str | None
+    simulations: list[str]
+    galaxies: int
 
 
 class Card(BaseModel, frozen=True):
     task: Task
     settings: Settings
-    z: float
+    columns: tuple[NamedProperty, ...]  # the network's inputs, and then any that only the selection needs
+    outputs: tuple[str, ...]  # the parameters, in the network's order
+    redshifts: tuple[float, ...]
     mass_cut: float
     fixed: dict[str, float]
     synthetic: bool
     trained_on: dict[str, list[int]]  # "Suite/SET": training and validation simulations
+    systematics: dict[str, float] = {}  # the size of each property's shift, in the answer for other codes
+    adapted_on: Adaptation | None = None
+    history: tuple[Lap, ...] = ()
     provenance: dict[str, Any]
 
     @property
@@ -28,20 +54,52 @@ class Card(BaseModel, frozen=True):
 
     @property
     def given(self) -> tuple[str, ...]:
-        return self.task.given
+        return self.task.known
+
+    @property
+    def z(self) -> float:
+        return self.redshifts[0]
+
+    @property
+    def inputs(self) -> tuple[str, ...]:
+        return tuple(column.name for column in self.columns[: len(self.properties) + len(self.given)])
+
+    @property
+    def fixed_cosmology(self) -> dict[str, float]:
+        """The fixed parameters that mean the same for any galaxy."""
+        return {name: value for name, value in self.fixed.items() if name in COSMOLOGY}
+
+    def is_own_code(self, suite: str | None, synthetic: bool) -> bool:
+        """Whether galaxies of that suite come from the code that the model was trained on, or adapted to."""
+        own = [self.adapted_on.suite or ""] if self.adapted_on else self.task.suites
+        return bool(suite and name_key(suite) in map(name_key, own)) and synthetic == self.synthetic
 
     def __str__(self) -> str:
         task = self.task
-        given = f" given {', '.join(task.given)}" if task.given else ""
-        fixed = [f"{name} = {value:g}" for name, value in self.fixed.items()]
-        holds = ", ".join([f"z = {self.z:g}", f"Mstar >= {self.mass_cut:.3g} Msun/h", *fixed])
-        errors = ", ".join(f"{name} {dex:g} dex" for name, dex in task.errors.items())
-        floors = ", ".join(f"{name} {floor:g}" for name, floor in task.floors.items())
+        given = f" given {', '.join(self.given)}" if self.given else ""
+        limits = [list_redshifts(self.redshifts), f"Mstar >= {self.mass_cut:.3g} Msun/h", *map(str, task.selection)]
+        limits += [f"{name} = {value:g}" for name, value in self.fixed.items()]
         lines = [
             f"A model of {', '.join(task.parameters)}{given}, from {', '.join(task.properties)}.",
-            f"Trained with the {task.recipe} recipe on {' and '.join(self.trained_on)}. It holds at {holds}.",
-            errors and f"It assumes measurement errors of {errors}.",
-            floors and f"It reads values under these floors as not detected: {floors}.",
-            self.synthetic and "SYNTHETIC: it learnt from mock galaxies, and says nothing of real ones.",
+            f"Trained with the {task.recipe} recipe on {' and '.join(self.trained_on)}. "
+            f"It holds at {', '.join(limits)}.",
         ]
-        return "\n".join(line for line in lines if isinstance(line, str) and line)
+        if adapted := self.adapted_on:
+            lines.append(
+                f"Adapted on {adapted.galaxies:,} galaxies of {adapted.source}, from the simulations "
+                f"{', '.join(adapted.simulations[:10])}{' and others' if adapted.simulations[10:] else ''}."
+            )
+        if task.errors:
+            lines.append(f"It assumes measurement errors of {self._offsets(task.errors)}.")
+        if task.floors:
+            floors = ", ".join(f"{name} {floor:g}" for name, floor in task.floors.items())
+            lines.append(f"It reads values under these floors as not detected: {floors}.")
+        if self.systematics:
+            lines.append(f"For other codes and the sky it allows shared shifts of {self._offsets(self.systematics)}.")
+        if self.synthetic:
+            lines.append("SYNTHETIC: it learnt from mock galaxies, and says nothing of real ones.")
+        return "\n".join(lines)
+
+    def _offsets(self, sizes: dict[str, float]) -> str:
+        units = {column.name: "dex" if column.logarithmic else column.unit for column in self.columns}
+        return ", ".join(f"{name} {size:.3g} {units.get(name, 'dex')}".strip() for name, size in sizes.items())

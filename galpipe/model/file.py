@@ -1,9 +1,9 @@
 """Model files: safetensors, with the card and a checksum in the header. They hold no code."""
 
 import hashlib
-from dataclasses import fields, is_dataclass
+import json
+from dataclasses import fields
 from pathlib import Path
-from typing import Any
 
 from safetensors import SafetensorError, safe_open
 from safetensors.torch import save
@@ -11,48 +11,63 @@ from torch import Tensor
 
 from galpipe.errors import GalpipeError
 from galpipe.files import atomic, check_format
+from galpipe.model.answer import Answer
 from galpipe.model.card import Card
+from galpipe.model.inference import Inference
+from galpipe.model.migration import from_format_1
+from galpipe.model.outliers import Outliers
+from galpipe.nn.network import Network
+from galpipe.nn.recipe import FAST, Recipe, recipe_named
+from galpipe.nn.tensors import flatten, unflatten
 
-FORMAT = 1
+FORMAT = 2
 
 
-def write(path: Path, card: Card, tensors: dict[str, Tensor]) -> None:
+def write(path: Path, inference: Inference) -> None:
+    tensors = flatten(inference.own, "own") | flatten(inference.outliers, "outliers")
+    if inference.any_code:
+        tensors |= flatten(inference.any_code, "any_code")
     tensors = {name: tensor.contiguous().clone() for name, tensor in tensors.items()}
-    text = card.model_dump_json()
+    text = inference.card.model_dump_json()
     header = {"galpipe_format": str(FORMAT), "card": text, "sha256": _checksum(text, tensors)}
     with atomic(path) as scratch:
         scratch.write_bytes(save(tensors, header))
 
 
-def read(path: Path) -> tuple[Card, dict[str, Tensor]]:
+def read(path: Path) -> Inference:
     if not path.is_file():
         raise GalpipeError(f"There is no model file at {path}. Make one with galpipe train, or look in WORK/models.")
     try:
-        with safe_open(path, "pt") as stored:
-            header = stored.metadata() or {}
-            check_format(path, int(header["galpipe_format"]), FORMAT)
-            tensors = {name: stored.get_tensor(name).clone() for name in list(stored.keys())}
-        if header["sha256"] != _checksum(header["card"], tensors):
-            raise ValueError("its checksum does not match")
-        return Card.model_validate_json(header["card"]), tensors
-    except (SafetensorError, KeyError, ValueError) as error:
+        card, tensors = _contents(path)
+        own = _answer("own", tensors, recipe_named(card.task.recipe))
+        any_code = _answer("any_code", tensors, FAST) if card.systematics else None
+        return Inference(card, own, any_code, unflatten(Outliers, "outliers", tensors))
+    except (SafetensorError, KeyError, ValueError, RuntimeError) as error:
+        cause = f"it lacks {error}" if isinstance(error, KeyError) else " ".join(str(error).split())
         raise GalpipeError(
-            f"{path} is damaged, or is not a galpipe model ({error}). Copy it again, or train it again."
+            f"{path} is damaged, or is not a galpipe model ({cause}). Copy it again, or train it again."
         ) from error
 
 
-def flatten(part: Any, prefix: str) -> dict[str, Tensor]:
-    """The tensors of nested dataclasses, under dotted names."""
-    if not is_dataclass(part):
-        return {prefix: part}
-    members = (flatten(getattr(part, field.name), f"{prefix}.{field.name}") for field in fields(part))
-    return {name: tensor for member in members for name, tensor in member.items()}
+def _contents(path: Path) -> tuple[Card, dict[str, Tensor]]:
+    with safe_open(path, "pt") as stored:
+        header = stored.metadata() or {}
+        check_format(path, version := int(header["galpipe_format"]), FORMAT)
+        tensors = {name: stored.get_tensor(name).clone() for name in list(stored.keys())}
+    if header["sha256"] != _checksum(header["card"], tensors):
+        raise ValueError("its checksum does not match")
+    card = json.loads(header["card"])
+    if version == 1:
+        card, tensors = from_format_1(card, tensors)
+    return Card.model_validate(card), tensors
 
 
-def unflatten(kind: Any, prefix: str, tensors: dict[str, Tensor]) -> Any:
-    if kind is Tensor:
-        return tensors[prefix]
-    return kind(**{field.name: unflatten(field.type, f"{prefix}.{field.name}", tensors) for field in fields(kind)})
+def _answer(prefix: str, tensors: dict[str, Tensor], recipe: Recipe) -> Answer:
+    start = f"{prefix}.network."
+    state = {name.removeprefix(start): tensor for name, tensor in tensors.items() if name.startswith(start)}
+    others = [field for field in fields(Answer) if field.type is not Network]
+    parts = {field.name: unflatten(field.type, f"{prefix}.{field.name}", tensors) for field in others}
+    return Answer(network=Network.from_state(state, recipe), **parts)
 
 
 def _checksum(card: str, tensors: dict[str, Tensor]) -> str:

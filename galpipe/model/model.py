@@ -1,56 +1,48 @@
-"""A trained model, and what it says of galaxies."""
+"""A trained model, as users meet it."""
 
-from collections.abc import Iterable
+from collections import Counter
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
-from functools import reduce
 from os import PathLike
 from pathlib import Path
 from typing import Self
 
-import numpy as np
 import pandas as pd
-import torch
-from torch import Tensor
 
-from galpipe.errors import GalpipeError
-from galpipe.model import file
-from galpipe.model.card import Card
-from galpipe.model.combine.catalogs import Catalogs, group
-from galpipe.model.combine.estimator import MIN_UNSEEN, Combination
-from galpipe.model.combine.pool import Pool
-from galpipe.model.inputs import Given, read_inputs
-from galpipe.model.outliers import Outliers
-from galpipe.nn.encoding import Encoding, Prior
-from galpipe.nn.network import Network, mix
+from galpipe.files import check_output
+from galpipe.model import file, grouping
+from galpipe.model.card import Card, Lap
+from galpipe.model.inference import Inference
+from galpipe.model.intake import Intake, Options, state_assumptions
+from galpipe.model.streaming import Files
+from galpipe.tables.galaxies import Notify, Source
 
-REDSHIFT_TOLERANCE = 0.06  # so that z = 1 in one suite meets z = 1.05 in another
-ROWS = 2**16  # encoded at a time
-PARTS = {"encoding": Encoding, "prior": Prior, "outliers": Outliers, "combination": Combination}
+Given = Mapping[str, float] | None
+AnyPath = str | PathLike[str]
 
 
 @dataclass(frozen=True, repr=False)
 class Model:
-    card: Card
-    network: Network
-    encoding: Encoding
-    prior: Prior
-    outliers: Outliers
-    combination: Combination
+    """Made by `galpipe.train`, `galpipe.adapt` or `Model.load`. Printing one says where it holds."""
+
+    inference: Inference
 
     @classmethod
-    def load(cls, path: str | PathLike[str]) -> Self:
-        card, tensors = file.read(Path(path))
-        parts = {name: file.unflatten(kind, name, tensors) for name, kind in PARTS.items()}
-        with torch.random.fork_rng([]):  # loading leaves the caller's random numbers alone
-            network = Network(len(parts["encoding"].centre), len(card.parameters), card.settings, card.task.recipe)
-        network.load_state_dict({name: tensors[f"network.{name}"] for name in network.state_dict()})
-        return cls(card, network.eval(), **parts)
+    def load(cls, path: AnyPath) -> Self:
+        return cls(file.read(Path(path)))
 
-    def save(self, path: str | PathLike[str]) -> None:
-        tensors = dict(self.network.state_dict(prefix="network."))
-        for name in PARTS:
-            tensors |= file.flatten(getattr(self, name), name)
-        file.write(Path(path), self.card, tensors)
+    def save(self, path: AnyPath) -> None:
+        file.write(Path(path), self.inference)
+
+    @property
+    def card(self) -> Card:
+        """What the model was made from."""
+        return self.inference.card
+
+    @property
+    def history(self) -> pd.DataFrame:
+        """The loss curve: `epoch`, `training_loss` and `validation_loss`."""
+        return pd.DataFrame(self.card.history, columns=list(Lap._fields))
 
     def describe(self) -> str:
         """Where the model holds."""
@@ -58,84 +50,111 @@ class Model:
 
     __repr__ = describe
 
-    def check_redshift(self, z: float, source: object) -> None:
-        if abs(z - self.card.z) > REDSHIFT_TOLERANCE:
-            raise GalpipeError(
-                f"{source} is at z = {z:.2f}, but the model holds only at z = {self.card.z:g}. "
-                "Train a model at that redshift, or force the prediction (--force, or force=True)."
-            )
+    def predict(
+        self,
+        source: Source,
+        given: Given = None,
+        *,
+        same_code: bool | None = None,
+        force: bool = False,
+        whole: bool = False,
+        notify: Notify = print,
+    ) -> pd.DataFrame:
+        """An answer for each galaxy.
 
-    def predict(self, frame: pd.DataFrame, given: Given = None, *, force: bool = False) -> pd.DataFrame:
-        """The frame's own columns, then those of `infer`, which replace any of the same name."""
-        self._check_frame(frame, force)
-        answers = self.infer(frame, given)
-        return pd.concat([frame.drop(columns=answers.columns, errors="ignore"), answers], axis=1)
+        Args:
+            source: A DataFrame, an astropy Table, or the path of a table or of a SUBFIND catalog.
+            given: Known parameters, such as `{"Omega_b": 0.049}`, where the source does not state them.
+            same_code: Whether the galaxies come from the code that the model was trained on, or adapted to. By default
+                that is assumed only of a frame from `galpipe.load`, or a catalog in a CAMELS tree, of such a suite.
+                Other galaxies get wider error bars, which allow for shifts that the whole source shares.
+            force: Take galaxies at a redshift other than the model's. The error bars then do not hold.
+            whole: For one chunk of a catalog, read all the chunks beside it.
+            notify: Is told of each conversion and assumption.
 
-    def infer(self, frame: pd.DataFrame, given: Given = None) -> pd.DataFrame:
-        """For each row: each parameter's mean and std, the outlier flag, and the reason if there is no number."""
-        values, usable, reasons = read_inputs(frame, given, self.card, self.encoding)
-        numbers = np.full((len(frame), 2 * len(self.card.parameters) + 1), np.nan, np.float32)
-        numbers[usable] = torch.cat([self._answer(rows) for rows in values.split(ROWS)]).numpy()
-        answers = pd.DataFrame(numbers, frame.index, [*self._moment_names, "outlier_score"])
-        outlier = ~(numbers[:, -1] <= self.outliers.threshold.item())
-        odd = np.full(len(frame), "", object)
-        names = self.card.properties + self.card.given
-        odd[outlier & usable] = self.outliers.explain(
-            values[torch.from_numpy(outlier[usable])], self.encoding, names, len(self.card.properties)
-        )
-        return answers.assign(outlier=outlier, odd_properties=pd.array(odd, "str"), reason=reasons.array)
+        Returns:
+            The source's own columns, and then for each parameter its `_mean` and `_std`, `outlier_score`, `outlier`,
+            `odd_properties`, and the `reason` where a row has no number. These replace any columns of the same names.
+            `attrs["same_code"]` says which origin was assumed.
+        """
+        intake = self._open(source, Options(given or {}, same_code, force, whole, notify))
+        frame = intake.reader.frame()
+        parts = [self.inference.galaxies(inputs, intake.same_code) for inputs in intake.all_inputs()]
+        answers = pd.concat(parts).set_axis(frame.index)
+        result = pd.concat([frame.drop(columns=answers.columns, errors="ignore"), answers], axis=1)
+        return self._marked(result, intake)
 
     def combine(
         self,
-        frame: pd.DataFrame | Iterable[pd.DataFrame],
+        source: Source,
         given: Given = None,
         by: str | None = None,
         *,
+        same_code: bool | None = None,
         force: bool = False,
+        whole: bool = False,
+        notify: Notify = print,
     ) -> pd.DataFrame:
-        """One answer for the catalog, or for each value of the column `by`. A large one may come in several frames."""
-        parts = [frame] if isinstance(frame, pd.DataFrame) else frame
-        catalogs = reduce(Catalogs.absorb, (self._catalogs(part, given, by, force) for part in parts))
-        mean, std, typical = self.combination(catalogs.pool, self.prior)
-        count = catalogs.pool.count[:, 0].long().numpy()
-        keys = pd.DataFrame(index=catalogs.labels).reset_index(drop=by is None)
-        moments = dict(zip(self._moment_names, self._restore(mean, std).T.numpy(), strict=True))
-        reasons = list(map(self._catalog_reason, count, catalogs.rows - count, typical.numpy()))
-        return keys.assign(n_galaxies=count, **moments, in_distribution=typical.numpy(), reason=reasons)
+        """One answer from all the galaxies, or one for each value of the column `by`. See `predict` for the rest.
 
-    def _catalogs(self, frame: pd.DataFrame, given: Given, by: str | None, force: bool) -> Catalogs:
-        self._check_frame(frame, force)
-        catalog, labels = group(frame, by)
-        values, usable, _ = read_inputs(frame, given, self.card, self.encoding)
-        passes = (galaxies for rows in values.split(ROWS) for galaxies in self.network.passes(self.encoding(rows)))
-        pool = Pool.gather(passes, self.prior, torch.from_numpy(catalog[usable]), len(labels))
-        return Catalogs(labels, np.bincount(catalog, minlength=len(labels)), pool)
+        Returns:
+            That value, `n_galaxies`, each parameter's `_mean` and `_std`, `in_distribution`, and remarks as `reason`.
+        """
+        intake = self._open(source, Options(given or {}, same_code, force, whole, notify))
+        answers = grouping.combine(self.inference, intake, by)
+        return self._marked(answers.rename_axis(by).reset_index(drop=by is None), intake)
 
-    def _answer(self, values: Tensor) -> Tensor:
-        return torch.cat(
-            [
-                torch.column_stack([self._restore(*mix(galaxies.mean, galaxies.std)), self.outliers.score(galaxies)])
-                for galaxies in self.network.passes(self.encoding(values))
-            ]
+    def predict_files(
+        self,
+        paths: AnyPath | Iterable[AnyPath],
+        out: AnyPath,
+        given: Given = None,
+        *,
+        same_code: bool | None = None,
+        force: bool = False,
+        whole: bool = False,
+        notify: Notify = print,
+    ) -> Counter[str]:
+        """What `galpipe predict` does: from files of any size to the file `out`. See `predict` for the rest.
+
+        Returns:
+            How many rows were "typical", how many "outlier", and how many had each reason for getting no number.
+        """
+        return self._files(paths, out, Options(given or {}, same_code, force, whole, notify)).predict(
+            Path(out).resolve()
         )
 
-    def _restore(self, mean: Tensor, std: Tensor) -> Tensor:
-        return torch.stack(self.prior.restore(mean, std), dim=-1).flatten(1)
+    def combine_files(
+        self,
+        paths: AnyPath | Iterable[AnyPath],
+        out: AnyPath,
+        given: Given = None,
+        by: str | None = None,
+        *,
+        same_code: bool | None = None,
+        force: bool = False,
+        whole: bool = False,
+        notify: Notify = print,
+    ) -> pd.DataFrame:
+        """What `galpipe predict --combine` does: a row for each file, or for each value of `by` in each file.
 
-    @property
-    def _moment_names(self) -> list[str]:
-        return [f"{name}_{moment}" for name in self.card.parameters for moment in ("mean", "std")]
+        Returns:
+            The rows that it wrote to `out`, with each one's `file`, and its value of `by` as `group`.
+        """
+        files = self._files(paths, out, Options(given or {}, same_code, force, whole, notify))
+        return files.combine(Path(out).resolve(), by)
 
-    def _check_frame(self, frame: pd.DataFrame, force: bool) -> None:
-        if not force and "z" in frame.attrs:
-            self.check_redshift(frame.attrs["z"], "The frame")
+    def _open(self, source: Source, options: Options) -> Intake:
+        intake = Intake.open(source, self.inference.domain, options)
+        if not (intake.reader.in_memory and intake.is_own_code):  # of a frame from `load`, nothing is assumed
+            state_assumptions([intake], options.notify)
+        return intake
 
-    def _catalog_reason(self, count: int, dropped: int, typical: bool) -> str:
-        notes = [f"{dropped} rows are left out, being under the mass cut or lacking a value"] if dropped else []
-        if not count:
-            notes.append("no galaxy is usable")
-        elif not typical:
-            notes.append("unlike the training population (another code, or a selection), so the error is a galaxy's")
-        elif not self.combination.calibrated:
-            notes.append(f"under {MIN_UNSEEN} simulations could calibrate this model, so the error is a galaxy's")
-        return "; ".join(notes)
+    def _files(self, paths: AnyPath | Iterable[AnyPath], out: AnyPath, options: Options) -> Files:
+        files = [Path(path) for path in ([paths] if isinstance(paths, str | PathLike) else paths)]
+        check_output(Path(out), files)
+        return Files.open(self.inference, files, options)
+
+    def _marked(self, answers: pd.DataFrame, intake: Intake) -> pd.DataFrame:
+        answers.attrs = {"same_code": intake.same_code, "synthetic": self.card.synthetic or intake.reader.synthetic}
+        return answers

@@ -1,74 +1,108 @@
-"""From a task to a finished model."""
+"""`galpipe.train`."""
 
-import platform
-from collections.abc import Sequence
-from dataclasses import replace
-from importlib.metadata import version
-from os import PathLike
-from pathlib import Path
-from typing import Any
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 
-import torch
+from rich.console import Console
+from rich.progress import Progress
 
-from galpipe import __version__
 from galpipe.dataset.galaxies import TrainingData
-from galpipe.dataset.task import Task
-from galpipe.model.card import Card
-from galpipe.model.combine.estimator import Combination
-from galpipe.model.examples import Examples
+from galpipe.dataset.scope import Scope
+from galpipe.dataset.sources import WorkOrTable, scope_of
+from galpipe.model.fitting import assemble
 from galpipe.model.model import Model
-from galpipe.model.outliers import Outliers
-from galpipe.nn.device import choose_device
-from galpipe.nn.recipe import default_settings
-from galpipe.nn.trainer import Trainer
+from galpipe.model.training_set import TrainingSet
+from galpipe.nn.borrowing import borrowed_device
+from galpipe.nn.recipe import recipe_named
+from galpipe.nn.trainer import Report, Trainer
+
+Names = str | Sequence[str]
 
 
 def train(
-    work: str | PathLike[str], suite: str | Sequence[str], set: str | None = None, z: float = 0, **options: Any
+    work_or_table: WorkOrTable,
+    suite: Names | None = None,
+    set: str | None = None,
+    z: float | Sequence[float] | None = None,
+    *,
+    parameters: Names = "Omega_m",
+    given: Names = (),
+    properties: Names = (),
+    select: str = "",
+    mass_cut: float | None = None,
+    errors: Mapping[str, float] | None = None,
+    floors: Mapping[str, float] | None = None,
+    systematics: Mapping[str, float] | None = None,
+    balance: bool = False,
+    split: str | None = None,
+    split_seed: int = 0,
+    recipe: str = "fast",
+    seed: int = 0,
+    epochs: float | None = None,
+    width: int | None = None,
+    depth: int | None = None,
+    members: int | None = None,
+    learning_rate: float | None = None,
+    weight_decay: float | None = None,
+    dropout: float | None = None,
+    progress: bool = True,
 ) -> Model:
-    """Train a model with its recipe's default settings. `options` are the other fields of `Task`.
+    """Train one model, without a search. Names may come as a list, or as one text with commas.
 
-    Example:
-        model = galpipe.train("work", suite="Astrid", set="SB7", given=["Omega_b"])
+    Args:
+        work_or_table: A work folder; or a DataFrame, an astropy Table or the path of a table, which has `simulation`,
+            the parameters and any properties.
+        suite: The suite to train on, or several to train one model together. By default, the only one.
+        set: Such as "LH" or "SB7". By default the suite's only set, or else LH.
+        z: The redshift, by default 0. A model of several is given each galaxy's.
+        parameters: What to infer.
+        given: Parameters that are known, such as "Omega_b".
+        properties: What to infer from. By default the paper's 14, or all that a table has.
+        select: Conditions that every galaxy meets, such as "SFR>0,central=1,SFR/Mstar>1e-11".
+        mass_cut: The least stellar mass, in Msun/h. By default the store's.
+        errors: Measurement errors in dex, such as `{"Mstar": 0.1}`.
+        floors: Detection limits, each in its property's unit. A value under its floor is seen as zero.
+        systematics: How far another code, or a survey, may shift a property for all its galaxies, in dex.
+            "h" shifts all that carry h. Those not named keep the sizes of docs/method.md.
+        balance: Weight simulations equally, rather than galaxies.
+        split: The training, validation and test simulations, such as "0-767,768-799,800-895".
+            By default one in 20 validates and one in 20 tests.
+        split_seed: Draws another default split.
+        recipe: "fast", or "paper" for the paper's own method.
+        seed: Of the first weights and of the batches.
+        epochs: Passes over the training galaxies. This and the settings below default to the recipe's.
+        width: Units in each hidden layer.
+        depth: Hidden layers.
+        members: Networks in the ensemble.
+        learning_rate: The highest that the schedule reaches.
+        weight_decay: AdamW's.
+        dropout: The share of units that are dropped.
+        progress: Show a progress bar, in a terminal or a notebook.
     """
-    task = Task.parse({"suites": suite, "set": set, "z": z} | options, "train")
-    data = TrainingData.read(Path(work), task)
-    examples = Examples.encode(data, choose_device())
-    trainer = Trainer(examples, default_settings(task), task.recipe, task.seed)
-    trainer.run()
-    return assemble(trainer, examples, data)
+    options = dict(locals())  # each is a field of the task, but for these three
+    del options["work_or_table"], options["suite"], options["progress"]
+    return fit(scope_of(work_or_table, {"suites": suite, **options}, "train"), progress)
 
 
-@torch.no_grad()
-def assemble(trainer: Trainer, examples: Examples, data: TrainingData, **provenance: Any) -> Model:
-    """A trained network with its outlier flag, its combination and its card, all on the CPU."""
-    network = trainer.network.cpu()
-    examples = replace(examples, train=examples.train.to("cpu"), valid=examples.valid.to("cpu"))
-    card = _card(trainer, data, provenance)
-    parts = Outliers.fit(network, examples), Combination.fit(network, examples)
-    return Model(card, network, examples.encoding, examples.prior, *parts)
+def fit(scope: Scope, progress: bool = True) -> Model:
+    task, recipe = scope.task, recipe_named(scope.task.recipe)
+    with borrowed_device() as device:
+        training_set = TrainingSet.of(TrainingData.read(scope), device)
+        trainer = Trainer(training_set.examples, recipe.settings(dict(task)), recipe, task.seed)
+        with _progress_bar(trainer.laps, progress) as report:
+            trainer.run(report)
+            return assemble(trainer, training_set)
 
 
-def _card(trainer: Trainer, data: TrainingData, provenance: dict[str, Any]) -> Card:
-    first, *others = data.datasets
-    fixed = {name: value for name, value in first.fixed.items() if all(s.fixed.get(name) == value for s in others)}
-    return Card(
-        task=data.task.model_copy(update={"seed": trainer.seed}),
-        settings=trainer.settings,
-        z=first.z,
-        mass_cut=data.mass_cut,
-        fixed=fixed,
-        synthetic=first.synthetic,
-        trained_on=data.simulations,
-        provenance={
-            "data": data.fingerprint,
-            "training_galaxies": len(data.train),
-            "validation_galaxies": len(data.valid),
-            "validation_loss": float(trainer.losses.min()),
-            "device": f"{trainer.device.type}, {'bfloat16' if trainer.bfloat16 else 'float32'}",
-            "galpipe": __version__,
-            "python": platform.python_version(),
-            **{library: version(library) for library in ("torch", "numpy")},
-            **provenance,
-        },
-    )
+@contextmanager
+def _progress_bar(laps: int, shown: bool) -> Iterator[Report]:
+    console = Console(stderr=True)
+    shown = shown and (console.is_terminal or console.is_jupyter)
+    with Progress(console=console, transient=True, disable=not shown, redirect_stdout=False) as bar:
+        training = bar.add_task("Training", total=laps + 1)
+
+        def report(lap: int, loss: float) -> None:
+            stage = "Training" if lap + 1 < laps else "Calibrating"
+            bar.update(training, completed=lap + 1, description=f"{stage} (validation loss {loss:.3f})")
+
+        yield report

@@ -1,15 +1,16 @@
-"""From physical values to what a network takes, and from what it gives back to parameters."""
+"""From physical values to what a network takes."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Self
 
 import torch
 from torch import Tensor
 
-from galpipe.dataset.task import Recipe
+from galpipe.nn.recipe import Recipe
 
 LIMIT = 8.0  # in standard deviations: a freak value (Rt = 0) stops here rather than hundreds away
-COMMON_ZEROS = 1e-3
+COMMON_ZEROS = 1e-3  # the share of zeros above which an input gets a flag
 FIT_ROWS = 100_000
 
 
@@ -22,73 +23,74 @@ class Encoding:
     in small departures from tight relations between the properties.
     """
 
-    logarithmic: Tensor  # which inputs; a given parameter may be negative
-    zero_value: Tensor  # the logarithm that stands for a zero
-    flagged: Tensor  # the inputs that have a flag for zero
-    centre: Tensor
-    matrix: Tensor
-    low: Tensor  # each input's range in training, zeros aside
+    logarithmic: Tensor  # (inputs,) the others, which may be negative, are taken as they are
+    zero_value: Tensor  # (inputs,) the logarithm that stands for a zero
+    has_zeros: Tensor  # (inputs,) those that are often exactly zero
+    flagged: Tensor  # (inputs,) those that have a flag for it
+    centre: Tensor  # (features,) the inputs, and then the flags
+    matrix: Tensor  # (features, features)
+    low: Tensor  # (inputs,) the range in training, zeros aside
     high: Tensor
 
     @classmethod
-    def fit(cls, values: Tensor, recipe: Recipe) -> Self:
-        least, high = values.amin(0), values.amax(0)
-        logarithmic = least >= 0
-        low = torch.where(logarithmic, torch.where(values == 0, high, values).amin(0), least)
+    def fit(cls, values: Tensor, logarithmic: Tensor, recipe: Recipe) -> Self:
+        """`values` has shape (galaxies, inputs)."""
+        high = values.amax(0)
+        low = torch.where((values == 0) & logarithmic, high, values).amin(0)
         values = values[:: 1 + len(values) // FIT_ROWS]
+
         zeros = (values == 0) & logarithmic
-        common = zeros.float().mean(0) > COMMON_ZEROS
-        if recipe == "paper":
-            zero_value, flagged = torch.full_like(high, -30), torch.zeros_like(common)
-        else:
+        has_zeros = zeros.float().mean(0) > COMMON_ZEROS
+        if recipe.flags_zeros:
+            flagged = has_zeros
             typical = values.log10().masked_fill(zeros, torch.nan).nanmean(0)
-            zero_value, flagged = torch.where(common, typical, low.log10()).nan_to_num(0, 0, 0), common
-        features = _features(values, logarithmic, zero_value, flagged).double()
+            zero_value = torch.where(flagged, typical, low.log10()).nan_to_num(0, 0, 0)
+        else:
+            flagged, zero_value = torch.zeros_like(logarithmic), torch.full_like(high, -30)
+
+        features = _features(values, logarithmic, zero_value, flagged.nonzero()[:, 0]).double()
         centre, spread = features.mean(0), features.std(0, correction=0)
         matrix = torch.diag(torch.where(spread > 1e-6, 1 / spread, 0))
-        if recipe == "fast":
+        if recipe.whitens:
             standard = (features - centre) @ matrix
             variances, axes = torch.linalg.eigh(standard.T @ standard / len(standard))
             matrix = matrix @ axes / (variances + 1e-4).sqrt() @ axes.T  # of all whitenings, the nearest to no change
-        return cls(logarithmic, zero_value, flagged, centre.float(), matrix.float(), low, high)
+        return cls(logarithmic, zero_value, has_zeros, flagged, centre.float(), matrix.float(), low, high)
+
+    @cached_property
+    def flagged_inputs(self) -> Tensor:
+        """As numbers, since indexing by a mask would make a GPU wait at every step."""
+        return self.flagged.nonzero()[:, 0]
+
+    @cached_property
+    def inverse(self) -> Tensor:
+        return torch.linalg.pinv(self.matrix.cpu().double()).to(self.matrix)  # a constant feature makes it singular
+
+    @property
+    def spread(self) -> Tensor:
+        """Each feature's standard deviation in training, which the matrix undoes."""
+        return self.inverse.norm(dim=0)
 
     def features(self, values: Tensor) -> Tensor:
         """Before the affine map: a column for each input, then the flags."""
-        return _features(values, self.logarithmic, self.zero_value, self.flagged)
+        return _features(values, self.logarithmic, self.zero_value, self.flagged_inputs)
 
     def __call__(self, values: Tensor) -> Tensor:
         return (self.features(values).sub_(self.centre) @ self.matrix).clamp_(-LIMIT, LIMIT)
 
+    def decode(self, x: Tensor) -> Tensor:
+        """The features of encoded galaxies."""
+        return x @ self.inverse + self.centre
 
-def _features(values: Tensor, logarithmic: Tensor, zero_value: Tensor, flagged: Tensor) -> Tensor:
+    def is_nonzero(self, x: Tensor) -> Tensor:
+        """For each feature of encoded galaxies, 0 if it is an input that is flagged as zero, and otherwise 1."""
+        flags = slice(len(self.flagged), None)
+        is_set = x @ self.inverse[:, flags] + self.centre[flags] > 0.5
+        return torch.ones_like(x).index_copy_(-1, self.flagged_inputs, (~is_set).to(x.dtype))
+
+
+def _features(values: Tensor, logarithmic: Tensor, zero_value: Tensor, flagged_inputs: Tensor) -> Tensor:
     zeros = values == 0
     # The clamp keeps zeros off the logarithm's slow path.
     logs = torch.where(zeros, zero_value, values.clamp(min=1e-30).log10_())
-    return torch.cat([torch.where(logarithmic, logs, values), zeros[:, flagged]], dim=1)
-
-
-@dataclass(frozen=True)
-class Prior:
-    """Each parameter's range over the training simulations, which maps it to [0, 1]."""
-
-    low: Tensor
-    high: Tensor
-
-    def scale(self, parameters: Tensor) -> Tensor:
-        return (parameters - self.low) / (self.high - self.low)
-
-    def restore(self, mean: Tensor, std: Tensor) -> tuple[Tensor, Tensor]:
-        """Back in the parameters' units. A posterior mean cannot leave the prior."""
-        width = self.high - self.low
-        return self.low + width * mean.clamp(0, 1), width * std
-
-    def stretch(self, scaled: Tensor) -> Tensor:
-        """The logarithm of a positive parameter, in which galaxies respond more nearly linearly."""
-        return (scaled.clamp(0, 1) + self._offset).log()
-
-    def unstretch(self, stretched: Tensor) -> Tensor:
-        return stretched.exp() - self._offset
-
-    @property
-    def _offset(self) -> Tensor:
-        return torch.where(self.low > 0, self.low / (self.high - self.low), 1)
+    return torch.cat([torch.where(logarithmic, logs, values), zeros.index_select(-1, flagged_inputs)], dim=-1)

@@ -1,18 +1,24 @@
-"""Losses on moments of shape (members, galaxies, parameters). Each gives one number for each member."""
+"""Losses of a posterior of shape (members, galaxies, parameters). Each gives one number for each member."""
 
-from torch import Tensor
+from collections.abc import Callable
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from torch import Tensor
+
+    from galpipe.nn.posterior import Posterior
+
+Loss = Callable[["Posterior", "Tensor", "Tensor | float"], "Tensor"]
 
 
-def moment_loss(mean: Tensor, std: Tensor, truth: Tensor, weight: Tensor | float = 1.0) -> Tensor:
+def moment_loss(posterior: "Posterior", truth: "Tensor", weight: "Tensor | float" = 1.0) -> "Tensor":
     """The paper's: log <(theta - mu)^2> + log <((theta - mu)^2 - sigma^2)^2>, averaged over parameters."""
-    squared = (truth - mean).square()
-    first, second = (weight * squared).mean(-2), (weight * (squared - std.square()).square()).mean(-2)
-    return (first.log() + second.log()).mean(-1)
+    squared_error = (truth - posterior.mean).square()
+    of_the_mean = (weight * squared_error).mean(-2)
+    of_the_variance = (weight * (squared_error - posterior.std.square()).square()).mean(-2)
+    return (of_the_mean.log() + of_the_variance.log()).mean(-1)
 
 
-def likelihood_loss(mean: Tensor, std: Tensor, truth: Tensor, weight: Tensor | float = 1.0) -> Tensor:
-    """<(theta - mu)^2 / 2 sigma^2 + log sigma>, least at the posterior's moments whatever its shape."""
-    return (weight * (0.5 * ((truth - mean) / std).square() + std.log())).mean((-2, -1))
-
-
-LOSSES = {"paper": moment_loss, "fast": likelihood_loss}
+def likelihood_loss(posterior: "Posterior", truth: "Tensor", weight: "Tensor | float" = 1.0) -> "Tensor":
+    """-<log q(theta)>. For a Gaussian q it is least at the true posterior's moments, whatever that one's shape."""
+    return -(weight * posterior.log_prob(truth)).mean((-2, -1))

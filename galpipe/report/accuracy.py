@@ -9,7 +9,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from galpipe.analysis.cuts import ALL, CHI2_LIMITS, FLAG, kept_by
-from galpipe.analysis.metrics import triple
+from galpipe.analysis.metrics import averaged, triple
 from galpipe.analysis.results import Evaluation, Results, ScoredTest
 from galpipe.report import style
 from galpipe.report.style import Plate, plain, symbol
@@ -153,8 +153,8 @@ def _averages(panel: Panel) -> pd.DataFrame:
     """Eq. 9, over the galaxies that the panel's cut keeps."""
     study, test, cut = panel
     galaxies = study.table("predictions", test)
-    boxes = galaxies[kept_by(cut, galaxies, study.parameter)].groupby("simulation")
-    points = boxes[triple(study.parameter)].mean().set_axis(POINT, axis=1).assign(galaxies=boxes.size())
+    points = averaged(galaxies[kept_by(cut, galaxies, study.parameter)], study.parameter)
+    points = points.set_axis([*POINT, "galaxies"], axis=1)
     return points.reset_index().assign(study=study.name, sample=test.label, parameter=study.parameter, cut=cut)
 
 

@@ -5,7 +5,7 @@ import pandas as pd
 from matplotlib.axes import Axes
 
 from galpipe.analysis.combination import AVERAGED, LEARNT
-from galpipe.analysis.metrics import galaxy_chi2, normal_share, shares, triple
+from galpipe.analysis.metrics import averaged, galaxy_chi2, normal_share, shares, triple
 from galpipe.analysis.results import Evaluation, Results
 from galpipe.report import style
 from galpipe.report.style import Plate, plain, symbol
@@ -25,8 +25,8 @@ def model_checks(results: Results, studies: list[Evaluation]) -> Plate:
         band = covered["share_low"], covered["share_high"]
         coverage.fill_between(covered["nominal"], *band, color=look["color"], alpha=0.2, linewidth=0)
         truth, mean, _ = triple(study.parameter)
-        boxes = galaxies.groupby("simulation")[[truth, mean]].mean()
-        offsets = pd.DataFrame({"truth": boxes[truth], "bias": boxes[mean] - boxes[truth]}).reset_index()
+        points = averaged(galaxies, study.parameter)
+        offsets = pd.DataFrame({"truth": points[truth], "bias": points[mean] - points[truth]}).reset_index()
         bias.plot(offsets["truth"], offsets["bias"], linestyle="none", markersize=2.5, **look)
         numbers += [
             covered.assign(panel="coverage", sample=test.label),
@@ -75,13 +75,13 @@ def many_galaxies(results: Results, studies: list[Evaluation]) -> Plate | None:
     for study, (error, chi2, inside) in zip(studies, grid, strict=True):
         for test in style.compared_tests(study):
             table, look = study.table("combined", test).sort_values("galaxies"), style.look(results, test)
-            learnt, averaged = (table[table["method"] == method] for method in (LEARNT, AVERAGED))
+            learnt, plain_mean = (table[table["method"] == method] for method in (LEARNT, AVERAGED))
             for ax, metric in ((error, "rmse"), (chi2, "chi2"), (inside, "in_distribution")):
                 (legend[plain(style.dataset_name(test))],) = ax.plot(learnt["galaxies"], learnt[metric], **look)
                 ends = learnt[f"{metric}_low"], learnt[f"{metric}_high"]
                 ax.fill_between(learnt["galaxies"], *ends, color=look["color"], alpha=0.15, linewidth=0)
                 if test.own and ax is not inside:
-                    (line,) = ax.plot(averaged["galaxies"], averaged[metric], "k--", linewidth=0.9)
+                    (line,) = ax.plot(plain_mean["galaxies"], plain_mean[metric], "k--", linewidth=0.9)
                     legend = {"Eq. 9, on the training suite": line} | legend
         error.set_ylabel(f"RMSE of {symbol(study.parameter)}")
         chi2.set_ylabel(r"$\chi^2$")

@@ -2,8 +2,7 @@
 
 import pandas as pd
 
-from galpipe.campaign.plan import StudyPlan
-from galpipe.nn.recipe import SPACES
+from galpipe.campaign.study import StudyPlan
 from galpipe.search.storage import Journal
 
 STATES = {"COMPLETE": "complete", "PRUNED": "pruned", "FAIL": "failed"}
@@ -21,4 +20,4 @@ def history(study: StudyPlan) -> pd.DataFrame:
         for trial in Journal(study.work).trials(study.key)
         if trial.state.name in STATES
     ]
-    return pd.DataFrame(rows, columns=["number", "state", "value", "seconds", *SPACES[study.spec.recipe]])
+    return pd.DataFrame(rows, columns=["number", "state", "value", "seconds", *study.spec.space])

@@ -8,11 +8,11 @@ from typing import Any
 import optuna
 from optuna.trial import FrozenTrial, TrialState
 
-from galpipe.campaign.plan import StudyPlan
 from galpipe.campaign.progress import Tally
+from galpipe.campaign.study import StudyPlan
 from galpipe.errors import GalpipeError
 from galpipe.files import fingerprint
-from galpipe.search.space import RANDOM_TRIALS, default_point
+from galpipe.search.space import default_point
 from galpipe.search.storage import Storage
 
 RETRIES = 2
@@ -41,7 +41,7 @@ class Queue:
     def __init__(self, storage: Storage, study: StudyPlan, wave: Wave) -> None:
         self.storage, self.study, self.wave = storage, study, wave
         self.search = storage.open(study.key)
-        if study.spec.recipe == "fast":
+        if study.spec.method.prunes:
             self.search.pruner = optuna.pruners.MedianPruner(n_startup_trials=5, n_warmup_steps=1)
         else:
             self.search.pruner = optuna.pruners.NopPruner()
@@ -130,7 +130,7 @@ class Queue:
         """A sampler for each trial, since workers that shared a seed would draw the same settings."""
         seed = int(fingerprint(self.study.spec.seed, number), 16) % 2**32
         self.search.sampler = optuna.samplers.TPESampler(
-            n_startup_trials=RANDOM_TRIALS[self.study.spec.recipe], seed=seed
+            n_startup_trials=self.study.spec.method.random_trials, seed=seed
         )
 
     def _check_failures(self, trials: list[FrozenTrial]) -> None:

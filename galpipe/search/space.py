@@ -1,25 +1,26 @@
-"""What each recipe's search may vary."""
+"""A study's search space, in Optuna's terms."""
 
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-from galpipe.dataset.task import Recipe, Task
-from galpipe.nn.recipe import SPACES, Settings, default_settings
+import optuna
 
-if TYPE_CHECKING:
-    import optuna
-
-RANDOM_TRIALS: dict[Recipe, int] = {"fast": 10, "paper": 30}
+from galpipe.campaign.job import StudySpec
+from galpipe.nn.recipe import Settings
 
 
-def default_point(task: Task) -> dict[str, Any]:
-    return {name: getattr(default_settings(task), name) for name in SPACES[task.recipe]}
+def default_point(spec: StudySpec) -> dict[str, Any]:
+    """The settings of the first trial: the study's own, or the nearest that its ranges allow."""
+    settings = vars(spec.settings)
+    return {name: min(max(settings[name], limits.low), limits.high) for name, limits in spec.space.items()}
 
 
-def suggest(trial: "optuna.Trial", task: Task) -> Settings:
+def suggest(trial: optuna.Trial, spec: StudySpec) -> Settings:
     """A trial trains one member; the final model is the ensemble."""
-    point = {
-        name: (trial.suggest_int if isinstance(limits["low"], int) else trial.suggest_float)(name, **limits)
-        for name, limits in SPACES[task.recipe].items()
-    }
-    return replace(default_settings(task), members=1, **point)  # type: ignore[arg-type]
+    point: dict[str, Any] = {}
+    for name, (low, high, step, log) in spec.space.items():
+        if isinstance(low, int):
+            point[name] = trial.suggest_int(name, low, int(high), step=int(step or 1), log=log)
+        else:
+            point[name] = trial.suggest_float(name, low, high, step=step, log=log)
+    return replace(spec.settings, members=1, **point)

@@ -9,11 +9,11 @@ import optuna
 import torch
 from optuna.trial import TrialState
 
-from galpipe.campaign.built import is_built
-from galpipe.campaign.plan import Plan, StudyPlan
-from galpipe.dataset.galaxies import TrainingData
+from galpipe.campaign.plan import Plan
+from galpipe.campaign.study import StudyPlan
 from galpipe.errors import explain
-from galpipe.model.examples import Examples
+from galpipe.hardware import cores
+from galpipe.model.training_set import TrainingSet
 from galpipe.nn.trainer import Diverged, Trainer
 from galpipe.search.final import build
 from galpipe.search.queue import Queue, Wave
@@ -23,42 +23,40 @@ from galpipe.search.storage import Storage, Unreachable
 log = logging.getLogger(__name__)
 
 
-def work(plan: Plan, storage: Storage, shift: Wave, name: str, index: int, device: torch.device) -> None:
+def work(plan: Plan, storage: Storage, wave: Wave, name: str, index: int, device: torch.device) -> None:
+    torch.set_num_threads(cores())
     torch.set_flush_denormal(True)  # a trial whose weights decay towards zero would otherwise slow every product
     first = index % len(plan.studies)  # spread over the studies, each trial has more finished ones to learn from
     for study in plan.studies[first:] + plan.studies[:first]:
-        Worker(study, storage, shift, name, device).run()
+        Worker(study, storage, wave, name, device).run()
 
 
 class Worker:
-    def __init__(self, study: StudyPlan, storage: Storage, shift: Wave, name: str, device: torch.device) -> None:
+    def __init__(self, study: StudyPlan, storage: Storage, wave: Wave, name: str, device: torch.device) -> None:
         self.study, self.name, self.device, self.patiently = study, name, device, storage.patiently
-        self.queue = self.patiently(partial(Queue, storage, study, shift))
+        self.queue = self.patiently(partial(Queue, storage, study, wave))
 
     @cached_property
-    def data(self) -> TrainingData:
-        return self.study.read_data()
-
-    @cached_property
-    def examples(self) -> Examples:
-        return Examples.encode(self.data, self.device)
+    def training_set(self) -> TrainingSet:
+        return TrainingSet.of(self.study.data, self.device)
 
     def run(self) -> None:
         while trial := self.patiently(partial(self.queue.claim, self.name)):
-            self.run_trial(trial, self.examples)
+            self.run_trial(trial, self.training_set)
         if self.patiently(partial(self.queue.claim_model, self.name)):
             point = self.patiently(self.queue.best_point)
-            if not is_built(self.study, point):
-                build(self.study, point, self.data, self.examples)
+            if not self.study.is_built(point):
+                build(self.study, point, self.training_set)
                 log.info("Built the model of %s", self.study.name)
 
-    def run_trial(self, trial: optuna.Trial, examples: Examples) -> None:
+    def run_trial(self, trial: optuna.Trial, training_set: TrainingSet) -> None:
         spec, checkpoint = self.study.spec, self.study.folder / f"trial-{trial.user_attrs['origin']}.checkpoint"
         settings = self.patiently(partial(suggest, trial, spec))
         value, state, notes = None, TrialState.COMPLETE, dict[str, object]()
         start, waits = time.perf_counter(), list[float]()
         try:
-            value = Trainer(examples, settings, spec.recipe, spec.seed).run(self._reporter(trial, waits), checkpoint)
+            trainer = Trainer(training_set.examples, settings, spec.method, spec.seed)
+            value = trainer.run(self._reporter(trial, waits), checkpoint)
         except (Diverged, optuna.TrialPruned):
             state = TrialState.PRUNED
         except (Unreachable, torch.AcceleratorError, torch.OutOfMemoryError):
@@ -72,9 +70,9 @@ class Worker:
         log.info("%s: a trial is %s with loss %s: %s", self.study.name, state.name.lower(), value, settings)
 
     def _reporter(self, trial: optuna.Trial, waits: list[float]) -> Callable[[int, float], None]:
-        def report(number: int, loss: float) -> None:
+        def report(lap: int, loss: float) -> None:
             start = time.perf_counter()
-            self.patiently(partial(trial.report, loss, number))
+            self.patiently(partial(trial.report, loss, lap))
             prune = self.patiently(trial.should_prune)
             waits.append(time.perf_counter() - start)
             if prune:

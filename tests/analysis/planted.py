@@ -13,7 +13,8 @@ import galpipe
 from galpipe.analysis.evaluate import evaluate
 from galpipe.analysis.ranking import rank_studies
 from galpipe.campaign.job import JobFile
-from galpipe.campaign.plan import Plan, save_job
+from galpipe.campaign.plan import Plan
+from galpipe.campaign.records import save_job
 from galpipe.store.ingest import ingest
 from galpipe.store.request import Request
 from tests.catalog import trees

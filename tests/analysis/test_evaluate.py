@@ -9,6 +9,8 @@ from galpipe.campaign.plan import Plan
 from tests.analysis.planted import GALAXIES, JOB, OFFSET, WIDTH, add_suite, copy_of
 from tests.catalog.trees import listing
 
+pytestmark = pytest.mark.slow
+
 
 def evaluation(work, name):
     study = next(study for study in Results.read(work).studies if study.name == name)

@@ -2,16 +2,24 @@ import re
 import shutil
 import sys
 
+import numpy as np
 import pandas as pd
 import pytest
 
+import galpipe
 from galpipe.analysis import ranking
 from galpipe.analysis.elimination import Elimination
+from galpipe.dataset.sources import scope_of
 from galpipe.dataset.task import Task
 from tests.analysis.planted import NOISE, STUDY, WIDTH, add_suite, copy_of
 from tests.conftest import run
 
+pytestmark = pytest.mark.slow
 TASK = Task.parse(STUDY, "task")
+
+
+def ranked(work, say=print, **changes):
+    return ranking.rank_scope(scope_of(work, STUDY | changes, "test"), say)
 
 
 class Killed(BaseException):
@@ -19,7 +27,7 @@ class Killed(BaseException):
 
 
 def test_the_planted_order_and_losses_are_recovered(planted):
-    table = ranking.rank(planted, TASK)
+    table = ranked(planted)
     assert list(table["property"]) == [*NOISE, "V"]
     assert table["rmse"].iloc[-1] == pytest.approx(WIDTH, rel=0.12)
     assert table["loss_percent"].iloc[0] == pytest.approx(100 * (NOISE["Vmax"] / WIDTH - 1), abs=10)
@@ -36,17 +44,17 @@ def test_a_killed_ranking_resumes_to_the_same_answer(planted, tmp_path):
             raise Killed
 
     with pytest.raises(Killed):
-        ranking.rank(work, TASK, kill)
+        ranked(work, kill)
     fitted = []
-    pd.testing.assert_frame_equal(ranking.rank(work, TASK, fitted.append), ranking.rank(planted, TASK))
-    ranking.rank(work, TASK.model_copy(update={"recipe": "paper"}), fitted.append)
+    pd.testing.assert_frame_equal(ranked(work, fitted.append), ranked(planted))
+    ranked(work, fitted.append, recipe="paper")
     assert fitted == ["Chose 3 of 4 sets", "Chose 4 of 4 sets"]
 
 
 def test_test_simulations_score_the_sets_but_do_not_choose_them(planted, tmp_path):
     work = copy_of(planted, tmp_path)
     add_suite(work, "Astrid", [n for n in range(200) if TASK.splits.of(n) == "test"], offset=0.2)
-    before, after = ranking.rank(planted, TASK), ranking.rank(work, TASK)
+    before, after = ranked(planted), ranked(work)
     assert after[["property", "valid_rmse"]].equals(before[["property", "valid_rmse"]])
     assert (after["rmse"] > 3 * before["rmse"]).all()
 
@@ -85,3 +93,20 @@ def test_the_command_ranks_the_last_launch(planted):
     assert "has no parameter 'h'" in run(
         "galpipe", "rank", "--work", planted, "--suite", "Astrid", "--given", "h", status=1
     )
+
+
+def test_python_ranks_a_frame_as_it_ranks_the_store(planted):
+    in_memory = galpipe.rank(galpipe.load(planted, "Astrid"), properties=STUDY["properties"])
+    pd.testing.assert_frame_equal(in_memory, ranked(planted))
+
+
+def test_a_given_parameter_that_names_each_simulation_does_no_harm():
+    rng = np.random.default_rng(0)
+    frame = pd.DataFrame(rng.uniform([0.1, 0.01], [0.5, 0.09], (100, 2)), columns=["Omega_m", "Omega_b"])
+    frame = frame.loc[frame.index.repeat(200)].reset_index(names="simulation")
+    frame["Mstar"] = 10 ** rng.uniform(9, 10, len(frame))
+    frame["Vmax"] = 100 * frame["Omega_m"] * rng.lognormal(0, 0.3, len(frame))
+    plain, told = (
+        galpipe.rank(frame, given=given, split="0-39,40-49,50-99")["rmse"].min() for given in ((), "Omega_b")
+    )
+    assert told < 1.05 * plain

@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from galpipe.dataset.splits import SPLITS, Splits
 from galpipe.errors import GalpipeError
-from galpipe.ranges import parse_ranges
+from galpipe.options import parse_ranges
 
 
 @given(st.integers(0, 2**31))
@@ -34,7 +34,7 @@ def test_ranges_read_back_as_written(spans, gap):
     assert parse_ranges(text) == [range(start, start + more + 1) for start, more in spans]
 
 
-@pytest.mark.parametrize("text", ["", "5-1", "-3", "1-2-3", "1,", "a", "0-9999999"])
+@pytest.mark.parametrize("text", ["", "5-1", "-3", "1-2-3", ",", "a", "0-9999999"])
 def test_a_bad_range_is_refused(text):
     with pytest.raises(GalpipeError, match="like 0-99"):
         parse_ranges(text)

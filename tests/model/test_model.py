@@ -11,39 +11,17 @@ from safetensors.torch import save_file
 
 import galpipe
 from galpipe import GalpipeError, Model
-from galpipe.catalog.mock import write_mock
 from galpipe.catalog.properties import PROPERTIES
 from galpipe.cli import app
-from galpipe.dataset.galaxies import TrainingData, galaxies
-from galpipe.dataset.task import Task
+from galpipe.dataset.galaxies import TrainingData, unseen_galaxies
+from galpipe.dataset.sources import scope_of
+from galpipe.model import file
 from galpipe.store.ingest import ingest
-from galpipe.store.manifest import Manifest
 from galpipe.store.request import Request
 from tests.conftest import run
+from tests.model.conftest import SPLIT, chi2
 
-SPLIT = "0-199,200-229,230-329"
-
-
-@pytest.fixture(scope="module")
-def store(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("model")
-    write_mock(folder / "raw", 330)
-    ingest(Request(folder / "raw", folder / "work", ["Astrid", "SIMBA"], (), [0]))
-    return folder / "work"
-
-
-@pytest.fixture(scope="module")
-def model(store):
-    return galpipe.train(store, "Astrid", given=["sigma_8"], split=SPLIT)
-
-
-@pytest.fixture(scope="module")
-def test(store):
-    return galpipe.load(store, "Astrid", simulations=range(230, 330))
-
-
-def chi2(rows, truth):
-    return np.mean(((rows["Omega_m_mean"] - np.asarray(truth)) / rows["Omega_m_std"]) ** 2)
+pytestmark = pytest.mark.slow
 
 
 def test_error_bars_hold_and_few_galaxies_are_flagged(model, test):
@@ -54,13 +32,23 @@ def test_error_bars_hold_and_few_galaxies_are_flagged(model, test):
 
 
 def test_a_planted_oddity_is_flagged_and_named(model, test):
-    rows = model.infer(test[:300].assign(Vmax=test["Vmax"] * 3))
+    rows = model.predict(test[:300].assign(Vmax=test["Vmax"] * 3))
     assert rows["outlier"].mean() > 0.95 and rows["odd_properties"].str.startswith("Vmax high").mean() > 0.9
 
 
 def test_a_freak_galaxy_gets_a_sane_answer(model, test):
-    rows = model.infer(test[:200].assign(Rt=0))
-    assert rows["Omega_m_mean"].between(0.1, 0.5).all() and (rows["Omega_m_std"] > 0).all()
+    freaks = test[:200].assign(Rt=np.where(np.arange(200) % 4, test["Rt"][:200], 1e-20))
+    inference = model.inference
+    values = torch.tensor(freaks[list(model.card.inputs)].to_numpy("f4"))
+    for answer in (inference.own, inference.any_code):
+        scaled = answer.predict(values)  # before the clamp to the prior
+        assert scaled.mean.abs().max() < 3 and 0 < scaled.std.min() <= scaled.std.max() < 3
+    assert model.predict(freaks)["outlier"][::4].all()
+
+
+def test_the_share_flagged_is_about_even_in_mass(model, test):
+    rows = model.predict(test)
+    assert rows.groupby(pd.qcut(rows["Mstar"], [0, 0.5, 0.9, 0.97, 1]))["outlier"].mean().max() < 0.05
 
 
 @pytest.mark.parametrize("size", [1, 10, 1000])
@@ -73,8 +61,6 @@ def test_combined_error_bars_hold(model, test, size):
 def test_combining_beats_averaging_and_ignores_order(model, test):
     rows, shuffled = (model.combine(frame, by="simulation") for frame in (test, test.sample(frac=1, random_state=0)))
     pd.testing.assert_frame_equal(rows, shuffled.sort_values("simulation", ignore_index=True), rtol=1e-4)
-    pieces = model.combine((test[start::3] for start in range(3)), by="simulation")
-    pd.testing.assert_frame_equal(rows, pieces, rtol=1e-4)
     averaged = model.predict(test).groupby("simulation")[["Omega_m", "Omega_m_mean"]].mean().to_numpy()
     assert np.std(rows["Omega_m_mean"] - averaged[:, 0]) < np.std(averaged[:, 1] - averaged[:, 0])
 
@@ -89,27 +75,28 @@ def test_foreign_and_selected_catalogs_get_no_tight_error_bar(model, test, store
     foreign = galpipe.load(store, "SIMBA", simulations=range(20))
     large = test[test["simulation"].isin(test["simulation"].value_counts().index[:10])]
     for frame in (foreign, large[large.groupby("simulation")["Mstar"].rank(pct=True) > 0.9]):
-        rows = model.combine(frame, by="simulation")
+        rows = model.combine(frame, by="simulation", same_code=True)
         assert not rows["in_distribution"].any() and rows["reason"].str.contains("unlike").all()
         assert (
-            rows["Omega_m_std"].to_numpy() >= model.predict(frame).groupby("simulation")["Omega_m_std"].mean()
+            rows["Omega_m_std"].to_numpy()
+            >= model.predict(frame, same_code=True).groupby("simulation")["Omega_m_std"].mean()
         ).all()
 
 
 def test_rows_without_a_number_say_why(model, test):
-    frame = test[:6].astype({"Zg": object})
+    frame = test[:7].astype({"Zg": object})
     frame.loc[0, "Mstar"], frame.loc[1, "Vmax"], frame.loc[2, "SFR"], frame.loc[3, "sigma_8"] = 1e8, np.nan, -99, 5
-    frame.loc[4, "Zg"] = "n/a"
+    frame.loc[4, "Zg"], frame.loc[5, "Vmax"] = "n/a", 0
     rows = model.predict(frame)
     for reason, words in zip(
-        rows["reason"][:5],
-        ["below", "Vmax is missing", "SFR is negative", "sigma_8 is outside", "Zg is missing"],
+        rows["reason"][:6],
+        ["below", "Vmax is missing", "SFR is negative", "sigma_8 is outside", "Zg is missing", "Vmax is zero"],
         strict=True,
     ):
         assert words in reason
-    assert rows["Omega_m_mean"].isna().tolist() == [True] * 5 + [False] and rows["outlier"][:5].all()
+    assert rows["Omega_m_mean"].isna().tolist() == [True] * 6 + [False] and rows["outlier"][:6].all()
     assert model.combine(frame)["n_galaxies"].tolist() == [1]
-    nothing = model.combine(frame[:5])
+    nothing = model.combine(frame[:6])
     assert nothing["Omega_m_mean"].isna().all() and nothing["in_distribution"].tolist() == [False]
     assert model.predict(test[:0]).empty and model.combine(test[:0], by="simulation").empty
 
@@ -123,6 +110,7 @@ def test_rows_without_a_number_say_why(model, test):
         ("Zstar", np.log10),
         ("Vmax", np.log10),
         ("Rt", lambda r: r / 1e3),
+        *((name, np.log10) for name in ("J", "V", "Rstar", "Rt", "Rmax")),
     ],
 )
 def test_a_column_in_the_wrong_unit_is_refused_by_name(model, test, name, change):
@@ -134,7 +122,7 @@ def test_columns_match_in_any_case_and_order_and_given_values_stand_for_them(mod
     one = test[test["simulation"] == 230]
     shouted = one[list(PROPERTIES)[::-1]].rename(columns=str.upper)
     given = {"sigma_8": one["sigma_8"].iloc[0], "Omega_b": 0.049}
-    pd.testing.assert_frame_equal(model.infer(shouted, given), model.infer(one))
+    pd.testing.assert_frame_equal(model.predict(shouted, given).iloc[:, -6:], model.predict(one).iloc[:, -6:])
 
 
 @pytest.mark.parametrize(
@@ -164,8 +152,11 @@ def test_a_saved_model_gives_the_same_answers(model, test, tmp_path):
     model.save(tmp_path / "model")
     loaded = Model.load(tmp_path / "model")
     assert loaded.card == model.card and loaded.card.trained_on == {"Astrid/LH": list(range(230))}
-    pd.testing.assert_frame_equal(loaded.predict(test), model.predict(test))
-    pd.testing.assert_frame_equal(loaded.combine(test, by="simulation"), model.combine(test, by="simulation"))
+    for same_code in (True, False):
+        pd.testing.assert_frame_equal(*(one.predict(test, same_code=same_code) for one in (loaded, model)))
+        pd.testing.assert_frame_equal(
+            *(one.combine(test, by="simulation", same_code=same_code) for one in (loaded, model))
+        )
 
 
 def test_a_damaged_or_newer_model_is_refused_by_name(model, tmp_path):
@@ -188,9 +179,20 @@ def test_a_damaged_or_newer_model_is_refused_by_name(model, tmp_path):
             Model.load(path)
 
 
+def test_a_model_that_lacks_any_one_tensor_is_refused_by_name(model, tmp_path):
+    model.save(path := tmp_path / "model")
+    with safe_open(path, "pt") as stored:
+        header, tensors = stored.metadata(), {name: stored.get_tensor(name).clone() for name in list(stored.keys())}
+    for lacking in tensors:
+        rest = {name: tensor for name, tensor in tensors.items() if name != lacking}
+        save_file(rest, path, header | {"sha256": file._checksum(header["card"], rest)})
+        with pytest.raises(GalpipeError, match="model is damaged"):
+            Model.load(path)
+
+
 def test_noisy_training_gives_error_bars_that_hold_for_noisy_galaxies(store, model, test):
     noisy = galpipe.train(store, "Astrid", split=SPLIT, errors=dict.fromkeys(PROPERTIES, 0.1), floors={"SFR": 0.05})
-    observed = galaxies(store, noisy.card.task, Manifest.read(store).find("Astrid"), "test")
+    observed = unseen_galaxies(scope := scope_of(store, dict(noisy.card.task), "test"), scope.datasets[0])
     assert (
         0.8
         < chi2(noisy.predict(observed), observed["Omega_m"])
@@ -200,7 +202,7 @@ def test_noisy_training_gives_error_bars_that_hold_for_noisy_galaxies(store, mod
     both = observed.merge(test, on=["simulation", "subhalo"], suffixes=("", "_true"))
     assert np.log10(both["Vmax"] / both["Vmax_true"]).std() == pytest.approx(0.1, rel=0.03)
     assert both["Mstar_true"].min() < noisy.card.mass_cut <= both["Mstar"].min()
-    faint, absent = (noisy.infer(observed[:50].assign(SFR=rate)) for rate in (0.04, 0))
+    faint, absent = (noisy.predict(observed[:50].assign(SFR=rate)).drop(columns="SFR") for rate in (0.04, 0))
     pd.testing.assert_frame_equal(faint, absent)
 
 
@@ -218,8 +220,10 @@ def test_test_simulations_shape_nothing(small_raw, tmp_path):
 
 
 def test_balance_weights_simulations_equally_and_a_task_may_raise_the_cut(small_store):
-    train = TrainingData.read(small_store, Task(suites=("Astrid", "SIMBA"), balance=True, mass_cut=2e9)).train
-    weights = train.groupby("box")["weight"].sum()
+    train = TrainingData.read(
+        scope_of(small_store, {"suites": "Astrid,SIMBA", "balance": True, "mass_cut": 2e9}, "")
+    ).train
+    weights = train.groupby("simulation_index")["weight"].sum()
     assert len(weights) == 72 and np.allclose(weights, weights.mean()) and 2e9 <= train["Mstar"].min() < 2.1e9
 
 
@@ -229,7 +233,7 @@ def test_balance_weights_simulations_equally_and_a_task_may_raise_the_cut(small_
         (["--parameters", "Omega_b"], "never varies"),
         (["--properties", "Mstar,Colour"], "unknown property 'Colour'"),
         (["--split", "0-20,20-29,30-39"], "overlap"),
-        (["--split", "0-39,40-49,50-59"], "no galaxies on the valid side"),
+        (["--split", "0-39,40-49,50-59"], "no galaxies in its valid split"),
         (["--mass-cut", "1e8"], "--mass-cut 1e+08"),
         (["--suite", "SIMBA", "--parameters", "A_SN1"], "different in each suite"),
     ],

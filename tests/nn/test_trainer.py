@@ -5,52 +5,56 @@ import numpy as np
 import pytest
 import torch
 
-from galpipe.model.examples import columns, withheld
 from galpipe.nn import trainer as trainer_module
 from galpipe.nn.adam import Adam
 from galpipe.nn.cuda import graphed
+from galpipe.nn.examples import withheld
 from galpipe.nn.losses import likelihood_loss, moment_loss
 from galpipe.nn.network import dropout
-from galpipe.nn.recipe import DEFAULTS
+from galpipe.nn.posterior import Posterior
+from galpipe.nn.recipe import FAST, PAPER
+from galpipe.nn.tensors import moved
 from galpipe.nn.trainer import Diverged, Trainer
 from tests.nn import problems
 
-RECIPES = pytest.mark.parametrize("recipe", ["fast", "paper"])
+RECIPES = pytest.mark.parametrize("recipe", [FAST, PAPER], ids=["fast", "paper"])
 needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
 DEVICES = pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=needs_gpu)])
 
 
-def small(recipe="fast", device="cpu", **changes):
-    settings = replace(DEFAULTS[recipe], **{"width": 16, "epochs": 1, "dropout": 0.2} | changes)
-    return Trainer(problems.examples(recipe, device=device), settings, recipe)
+def small(recipe=FAST, device="cpu", **changes):
+    settings = recipe.settings({"width": 16, "epochs": 1, "dropout": 0.2} | changes)
+    return Trainer(problems.Problem(recipe).examples(device), settings, recipe)
 
 
+@pytest.mark.slow
 @RECIPES
 @DEVICES
 def test_an_analytic_posterior_is_recovered(recipe, device):
-    examples = problems.examples(recipe, boxes=60_000, device=device)
-    settings = replace(DEFAULTS[recipe], width=64, **({"dropout": 0, "epochs": 20} if recipe == "paper" else {}))
-    trainer = Trainer(examples, settings, recipe)
+    problem = problems.Problem(recipe, simulations=60_000)
+    settings = recipe.settings({"width": 64} | ({"dropout": 0, "epochs": 20} if recipe is PAPER else {}))
+    trainer = Trainer(problem.examples(device), settings, recipe)
     trainer.run()
-    test = problems.draw(2000, 1, seed=2)
-    x = examples.encoding(columns(test, ["Mstar", "Vmax"]))
-    mean, std = (moment[:, 0].numpy() for moment in examples.prior.restore(*trainer.network.cpu().predict(x)))
-    true_mean, true_std = problems.posterior(test)
-    assert np.sqrt(np.mean(((mean - true_mean) / true_std) ** 2)) < 0.1
-    assert np.sqrt(np.mean((std / true_std - 1) ** 2)) < 0.08
+    test = problems.draw(2000, seed=2)
+    found = problem.prior.restore(trainer.network.cpu().predict(problem.encoding(test.x)))
+    true = problems.posterior(test.x)
+    assert ((found.mean - true.mean) / true.std).square().mean().sqrt() < 0.1
+    assert (found.std / true.std - 1).square().mean().sqrt() < 0.08
 
 
 def test_losses_match_values_worked_by_hand():
     mean, std, truth = (torch.tensor([[[a], [b]]]) for a, b in [(0.0, 0.0), (1.0, 2.0), (2.0, 1.0)])
-    assert moment_loss(mean, std, truth).item() == pytest.approx(np.log((4 + 1) / 2) + np.log((9 + 9) / 2))
-    assert likelihood_loss(mean, std, truth).item() == pytest.approx((2 + 0.125 + np.log(2)) / 2)
+    assert moment_loss(Posterior(mean, std), truth).item() == pytest.approx(np.log((4 + 1) / 2) + np.log((9 + 9) / 2))
+    assert likelihood_loss(Posterior(mean, std), truth).item() == pytest.approx(
+        (2 + 0.125 + np.log(2) + np.log(2 * np.pi)) / 2
+    )
 
 
 @RECIPES
 def test_forward_loss_and_backward_run_on_the_meta_device_and_so_never_read_a_value(recipe):
-    examples = problems.examples(recipe)
-    examples = replace(examples, train=examples.train.to("meta"))
-    trainer = Trainer(examples, replace(DEFAULTS[recipe], dropout=0.2), recipe)
+    examples = problems.Problem(recipe).examples()
+    examples = replace(examples, train=moved(examples.train, "meta"))
+    trainer = Trainer(examples, recipe.settings({"dropout": 0.2}), recipe)
     assert [(g.shape, g.is_meta) for g in trainer.gradients()] == [(weight.shape, True) for weight in trainer.weights]
 
 
@@ -58,9 +62,8 @@ def test_bfloat16_learns_the_same_and_keeps_its_outputs_in_float32():
     plain, halved = small(dropout=0), small(dropout=0)
     plain.bfloat16, halved.bfloat16 = False, True
     assert 0 < abs(halved.run() - plain.run()) < 0.02
-    assert {
-        moment.dtype for moment in halved.network(halved.valid.x.expand(halved.settings.members, -1, -1), True)
-    } == {torch.float32}
+    posterior = halved.network(halved.valid.x.expand(halved.settings.members, -1, -1), True)
+    assert posterior.mean.dtype == posterior.std.dtype == torch.float32
 
 
 def test_adam_is_torchs():
@@ -82,14 +85,16 @@ def test_dropout_drops_its_share_and_keeps_the_mean(rate):
 
 
 def test_batches_follow_the_weights_and_leave_out_each_members_simulations():
-    frame = problems.draw(100, 20)
-    examples = problems.examples(train=frame.assign(weight=np.where(frame.index % 2, 3.0, 1.0)))
-    trainer = Trainer(examples, replace(DEFAULTS["fast"], epochs=80), "fast")
+    examples = problems.Problem(FAST, simulations=100, size=20).examples()
+    examples = replace(examples, train=replace(examples.train, weight=torch.tensor([1.0, 3.0]).repeat(1000)))
+    trainer = Trainer(examples, FAST.settings({"epochs": 80}), FAST)
     drawn = []
-    for number in range(trainer.rounds):
+    for number in range(trainer.laps):
         trainer.draw_batches(number)
         drawn.append(trainer.batches.transpose(0, 1).flatten(1).clone())
-    for rows, hidden in zip(torch.cat(drawn, 1), withheld(examples.train.box, trainer.settings.members), strict=True):
+    for rows, hidden in zip(
+        torch.cat(drawn, 1), withheld(examples.train.simulation, trainer.settings.members), strict=True
+    ):
         assert hidden.sum() == 200 and not hidden[rows].any() and len(rows.unique()) == 1800
         assert (rows % 2).float().mean() == pytest.approx(0.75, abs=0.01)
 
@@ -101,11 +106,11 @@ def test_a_resumed_training_ends_as_an_unbroken_one(tmp_path, monkeypatch, devic
             raise KeyboardInterrupt
 
     monkeypatch.setattr(trainer_module, "CHECKPOINT_SECONDS", 0)
-    unbroken, resumed, rounds = small(device=device), small(device=device), []
+    unbroken, resumed, laps = small(device=device), small(device=device), []
     with pytest.raises(KeyboardInterrupt):
         small(device=device).run(interrupt, tmp_path / "checkpoint")
-    assert resumed.run(lambda number, loss: rounds.append(number), tmp_path / "checkpoint") == unbroken.run()
-    assert rounds == [4, 5, 6, 7] and all(map(torch.equal, resumed.weights, unbroken.weights))
+    assert resumed.run(lambda number, loss: laps.append(number), tmp_path / "checkpoint") == unbroken.run()
+    assert laps == [4, 5, 6, 7] and all(map(torch.equal, resumed.weights, unbroken.weights))
 
 
 def test_divergence_is_reported():

@@ -7,9 +7,7 @@ from optuna.trial import TrialState
 from galpipe import GalpipeError, Model
 from galpipe.campaign.job import JobFile
 from galpipe.campaign.plan import Plan
-from galpipe.model.examples import Galaxies
 from galpipe.nn.trainer import Diverged, Trainer
-from galpipe.search.final import clearly_lower
 from galpipe.search.queue import Queue, Wave
 from galpipe.search.space import default_point, suggest
 from galpipe.search.storage import Journal
@@ -92,6 +90,7 @@ def test_a_diverged_trial_counts_as_pruned(study, monkeypatch):
     assert [trial.state for trial in queue(study).search.trials] == [TrialState.PRUNED] * 3
 
 
+@pytest.mark.slow
 def test_five_failures_in_a_row_end_the_run_but_not_the_next_launch(study, monkeypatch):
     fail_with(monkeypatch, MemoryError("no room"))
     with pytest.raises(GalpipeError, match=r"5 trials of a failed in a row.*no room"):
@@ -101,9 +100,3 @@ def test_five_failures_in_a_row_end_the_run_but_not_the_next_launch(study, monke
     tally = queue(study, trials=2).review()
     assert (tally.failed, tally.finished) == (5, 2)
     assert Model.load(study.work / "models/a.safetensors").card.provenance["study"] == study.key
-
-
-def test_a_gain_must_hold_across_simulations():
-    valid = Galaxies(None, None, torch.ones(400), torch.arange(4).repeat_interleave(100))
-    assert clearly_lower(torch.tensor([-1.0, -1, -1, 0])[valid.box], valid)
-    assert not clearly_lower(torch.tensor([-4.0, 1, 1, 1])[valid.box], valid)

@@ -1,4 +1,4 @@
-"""Catalogs as averages over their galaxies, and how such averages scatter."""
+"""A catalog as sums over its galaxies: all that the combination needs to know of it."""
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
@@ -7,96 +7,107 @@ from typing import Self
 import torch
 from torch import Tensor
 
-from galpipe.nn.encoding import Prior
 from galpipe.nn.network import Pass
+from galpipe.nn.posterior import Posterior, Prior
 
-SMALL_BOX = 100  # galaxies; a simulation with fewer has a noisy average, and counts for less
+MOMENTS = ("mu", "mu^2", "sigma", "sigma^2", "w", "w mu", "w mu^2")  # of each member's answer, with w = 1 / sigma^2
 
 
 @dataclass(frozen=True)
 class Pool:
-    """Sums over each catalog's galaxies. Catalogs lie along the first axis, so pools add and index like tensors."""
+    """Catalogs lie along the first axis, so pools add and index like tensors."""
 
     count: Tensor  # (catalogs, 1)
-    population: Tensor  # the encoded properties and their squares: (catalogs, features)
-    moments: Tensor  # each member's mean, its square and std: (catalogs, members, 3, parameters)
-    weight: Tensor  # precision: (catalogs, members, 1)
-    evidence: Tensor  # precision times the embedding and more: (catalogs, members, features)
+    population: Tensor  # (catalogs, 2 features): the encoded inputs x, and log(1 + x^2) for their spread
+    moments: Tensor  # (catalogs, members, MOMENTS, parameters)
+    weight: Tensor  # (catalogs, members, 1): proportional to the first parameter's 1 / sigma^2
+    summary: Tensor  # (catalogs, members, statistics): weight times what the estimate is linear in
 
     @classmethod
-    def of_each(cls, galaxies: Pass, prior: Prior) -> Self:
-        """Every galaxy as a catalog of one."""
-        x, mean, std = galaxies.x, galaxies.mean, galaxies.std
-        stretched, weight = prior.stretch(mean), std[..., :1] ** -2 / 100
-        evidence = [galaxies.embedding, x.expand(len(mean), -1, -1), stretched, stretched.square(), std.log()]
-        return cls(
-            torch.ones(len(x), 1),
-            torch.cat([x, x.square().log1p()], dim=1),
-            torch.stack([mean, mean.square(), std], dim=2).transpose(0, 1),
-            weight.transpose(0, 1),
-            torch.cat([part.transpose(0, 1) for part in evidence], dim=2).mul_(weight.transpose(0, 1)),
-        )
+    def of_each(cls, galaxies: Pass, prior: Prior, with_embedding: bool) -> Self:
+        """Every galaxy as a catalog of one.
+
+        Its statistics are each member's answer, and `with_embedding` also its last hidden layer and its inputs.
+        """
+        x, mu, sigma = galaxies.x, galaxies.posterior.mean, galaxies.posterior.std
+        w, log_mu = sigma**-2, prior.stretch(mu)
+        moments = torch.stack([mu, mu**2, sigma, sigma**2, w, w * mu, w * mu**2], dim=2)
+
+        statistics = [log_mu, log_mu**2, sigma.log()]
+        if with_embedding:
+            statistics = [galaxies.embedding, x.expand(len(mu), -1, -1), *statistics]
+        weight = w[..., :1].transpose(0, 1) / 100
+        summary = torch.cat([part.transpose(0, 1) for part in statistics], dim=2).mul_(weight)
+
+        population = torch.cat([x, x.square().log1p()], dim=1)
+        return cls(torch.ones(len(x), 1), population, moments.transpose(0, 1), weight, summary)
 
     @classmethod
-    def gather(cls, passes: Iterable[Pass], prior: Prior, catalog: Tensor, catalogs: int) -> Self:
-        """The pools of `catalogs` catalogs, given the catalog of each galaxy in `passes`."""
-        sums: dict[str, Tensor] = {}
-        for galaxies in passes:
-            rows, catalog = catalog[: len(galaxies.x)], catalog[len(galaxies.x) :]
-            present, rows = rows.unique(return_inverse=True)
-            for name, part in vars(cls.of_each(galaxies, prior)).items():
-                if name not in sums:  # in double precision, or a long catalog's answer would depend on its order
-                    sums[name] = torch.zeros(catalogs, *part.shape[1:], dtype=torch.float64)
-                subtotal = part.new_zeros(len(present), *part.shape[1:]).index_add_(0, rows, part)
-                sums[name].index_add_(0, present, subtotal.double())
-        return cls(**sums)
+    def gather(cls, pools: Iterable[Self], catalog: Tensor, catalogs: int) -> Self:
+        """Add up single galaxies, which come some at a time. `catalog` says where each belongs."""
+        total = None
+        for each in pools:
+            size = len(each.count)
+            present, rows = catalog[:size].unique(return_inverse=True)
+            catalog = catalog[size:]
+            subtotal = each.zeros(len(present), torch.float32)
+            subtotal.add(each, rows)
+            # In double precision, or a long catalog's answer would depend on its order.
+            total = total or each.zeros(catalogs, torch.float64)
+            total.add(subtotal, present)
+        assert total
+        return total
+
+    @classmethod
+    def cat(cls, pools: Iterable["Pool"]) -> Self:
+        return cls(*map(torch.cat, zip(*(vars(pool).values() for pool in pools), strict=True)))
+
+    def zeros(self, catalogs: int, dtype: torch.dtype = torch.float64) -> Self:
+        return self.map(lambda sums: torch.zeros(catalogs, *sums.shape[1:], dtype=dtype))
+
+    def add(self, other: "Pool", places: Tensor) -> None:
+        """Add each of the other's catalogs to the one of these that `places` names."""
+        for ours, theirs in zip(vars(self).values(), vars(other).values(), strict=True):
+            ours.index_add_(0, places, theirs.to(ours.dtype))
 
     def map(self, function: Callable[[Tensor], Tensor]) -> Self:
-        return type(self)(**{name: function(tensor) for name, tensor in vars(self).items()})
+        return type(self)(*map(function, vars(self).values()))
+
+    def __getitem__(self, catalogs: Tensor | slice) -> Self:
+        return self.map(lambda sums: sums[catalogs])
 
     @property
     def mean_population(self) -> Tensor:
+        """(1, catalogs, 2 features)"""
         return (self.population / self.count)[None]
 
     @property
-    def mean_evidence(self) -> Tensor:
-        return (self.evidence / self.weight).transpose(0, 1)
+    def mean_summary(self) -> Tensor:
+        """(members, catalogs, statistics)"""
+        return (self.summary / self.weight).transpose(0, 1)
+
+    def average(self, moment: str) -> Tensor:
+        """Over the galaxies and the members: (catalogs, parameters)."""
+        return self.moments[:, :, MOMENTS.index(moment)].mean(1) / self.count
+
+    @property
+    def mixture(self) -> Posterior:
+        """Of all the galaxies' posteriors. Its mean is Eq. 9's, and for one galaxy it is that galaxy's posterior."""
+        mean = self.average("mu")
+        return Posterior(mean, (self.average("sigma^2") + self.average("mu^2") - mean**2).sqrt())
+
+    @property
+    def cautious(self) -> Posterior:
+        """Eq. 9, with the scatter of the galaxies' means added to its error bar."""
+        mean = self.average("mu")
+        return Posterior(mean, (self.average("sigma") ** 2 + self.average("mu^2") - mean**2).sqrt())
+
+    @property
+    def dispersion(self) -> Tensor:
+        """sum w (mu - <mu>_w)^2 / (N - 1), averaged over the members: (catalogs, parameters)."""
+        w, w_mu, w_mu2 = (self.moments[:, :, MOMENTS.index(moment)] for moment in ("w", "w mu", "w mu^2"))
+        chi2 = (w_mu2 - w_mu**2 / w).clamp(min=1e-6)
+        return chi2.mean(1) / (self.count - 1).clamp(min=1)
 
 
-@dataclass(frozen=True)
-class Scatter:
-    """An average over N galaxies has covariance B + W / N: between simulations, and within one.
-
-    Along `axes`, W is the identity and B is diagonal, so one fit serves every N. The first axis is the member.
-    """
-
-    centre: Tensor
-    axes: Tensor
-    between: Tensor
-
-    @classmethod
-    def fit(cls, averages: Tensor, shares: Tensor, residuals: Tensor) -> Self:
-        """From each simulation's average and share of the fit, and some galaxies' departures from their own."""
-        centre = (shares * averages).sum(1, keepdim=True)
-        within = residuals.mT @ residuals / residuals.shape[1]
-        variances, axes = torch.linalg.eigh(within)
-        whiten = axes / (variances.clamp(min=0) + 1e-6 * variances[:, -1:] + 1e-12).sqrt()[:, None]
-        white = (averages - centre) @ whiten
-        between, rotation = torch.linalg.eigh(white.mT @ (shares * white))
-        return cls(centre, whiten @ rotation, between.clamp(min=0)[:, None])
-
-    def project(self, averages: Tensor) -> Tensor:
-        return (averages - self.centre) @ self.axes
-
-    def variance(self, count: Tensor) -> Tensor:
-        return self.between + 1 / count
-
-    def distance(self, averages: Tensor, count: Tensor) -> Tensor:
-        """The logarithm of each catalog's Mahalanobis distance."""
-        return (self.project(averages).square() / self.variance(count)).sum(-1).log1p()
-
-
-def shares(count: Tensor, used: Tensor) -> Tensor:
-    """Each simulation's part in a fit, with shape (members, simulations, 1)."""
-    weight = used[..., None] * count / (count + SMALL_BOX)
-    return weight / weight.sum(1, keepdim=True).clamp(min=1e-9)
+Gather = Callable[[Tensor, Tensor, int], Pool]  # from galaxies, each one's catalog, and the number of catalogs

@@ -1,9 +1,11 @@
 import shutil
+from dataclasses import replace
 
 import h5py
 import numpy as np
 import pandas as pd
 import pytest
+from astropy.table import Table
 
 import galpipe
 from galpipe.catalog import layout
@@ -17,6 +19,7 @@ from galpipe.store.request import Request
 from galpipe.tables import table as table_module
 from tests.conftest import run
 
+pytestmark = pytest.mark.slow
 MOMENTS = ["Omega_m_mean", "Omega_m_std"]
 ANSWERS = [*MOMENTS, "outlier_score", "outlier", "odd_properties", "reason"]
 GIVEN = {"sigma_8": 0.8}
@@ -70,7 +73,18 @@ def assert_same_answers(found, expected):
 
 
 def test_the_command_answers_for_a_catalog_and_a_table_as_python_does(home, model, galaxies, table, out):
-    said = run("galpipe", "predict", home / "model", catalog(home, 1), table, "--given", "sigma_8=0.8", "--out", out)
+    said = run(
+        "galpipe",
+        "predict",
+        home / "model",
+        catalog(home, 1),
+        table,
+        "--given",
+        "sigma_8=0.8",
+        "--same-code",
+        "--out",
+        out,
+    )
     assert all(fact in said for fact in ["z = 0", "5e+08", "Omega_b = 0.049", "SYNTHETIC"])
     found, expected = pd.read_csv(out), pd.concat([galaxies.query("simulation == 1"), galaxies])
     assert list(found) == ["file", "subhalo", *PROPERTIES, "simulation", *ANSWERS, "synthetic"]
@@ -78,7 +92,7 @@ def test_the_command_answers_for_a_catalog_and_a_table_as_python_does(home, mode
         galaxies
     )
     np.testing.assert_array_equal(found[["subhalo", *PROPERTIES]].astype("f4"), expected[["subhalo", *PROPERTIES]])
-    assert_same_answers(found, model.predict(expected, GIVEN))
+    assert_same_answers(found, model.predict(expected, GIVEN, same_code=True))
     assert found["synthetic"].all()
 
 
@@ -89,7 +103,7 @@ def test_every_row_of_a_table_is_answered_in_order(model, galaxies, table, predi
     galaxies.to_csv(table, index=False)
     monkeypatch.setattr(table_module, "PIECE_CELLS", 16 * 50)
     found = predicted(table)
-    assert_same_answers(found, model.predict(galaxies, GIVEN))
+    assert_same_answers(found, model.predict(galaxies, GIVEN, same_code=False))
     assert list(found["reason"].dropna().index) == [3, 60] and "below" in found["reason"][3]
     assert found["outlier"].dtype == bool and found["outlier"][[3, 60, 100]].all()
     assert f"99 of 101 rows have a prediction, and {found['outlier'].sum() - 2} of those" in capsys.readouterr().out
@@ -122,11 +136,13 @@ def test_a_catalog_at_another_redshift_needs_force(home, predicted, capsys):
 
 
 def test_a_real_model_marks_only_what_comes_from_a_mock_catalog(home, model, table, tmp_path, predicted, capsys):
-    galpipe.Model(**vars(model) | {"card": model.card.model_copy(update={"synthetic": False})}).save(tmp_path / "real")
+    galpipe.Model(replace(model.inference, card=model.card.model_copy(update={"synthetic": False}))).save(
+        tmp_path / "real"
+    )
     assert "synthetic" not in predicted(table, model=tmp_path / "real")
     assert "SYNTHETIC" not in capsys.readouterr().out
-    found = predicted(table, catalog(home, 0), model=tmp_path / "real", combine=True)
-    assert found["synthetic"].tolist() == [False, True] and "SYNTHETIC" in capsys.readouterr().out
+    found = predicted(table, catalog(home, 0), model=tmp_path / "real")
+    assert found["synthetic"].unique().tolist() == [False, True] and "SYNTHETIC" in capsys.readouterr().out
 
 
 def test_a_chunk_is_read_alone_or_with_the_rest(home, tmp_path, predicted):
@@ -137,6 +153,7 @@ def test_a_chunk_is_read_alone_or_with_the_rest(home, tmp_path, predicted):
             file["Header"].attrs.update(NumFiles=2, Nsubgroups_Total=total)
     alone, whole = predicted(tmp_path / "groups.1.hdf5"), predicted(tmp_path / "groups.1.hdf5", whole=True)
     assert whole["subhalo"].tolist() == [*alone["subhalo"], *alone["subhalo"] + total // 2]
+    pd.testing.assert_frame_equal(predicted(*sorted(tmp_path.glob("groups.*.hdf5")), whole=True), whole)
 
 
 def test_a_chunk_that_arepo_wrote(real_data, predicted, capsys):
@@ -149,7 +166,7 @@ def test_combining_by_file_or_by_column_agrees_with_python(home, model, galaxies
     monkeypatch.setattr(table_module, "PIECE_CELLS", 16 * 50)
     expected = model.combine(galaxies, GIVEN, by="simulation")
     by_file = predicted(*(catalog(home, number) for number in range(3)), combine=True)
-    by_column = predicted(table, combine=True, by="Simulation")
+    by_column = predicted(table, combine=True, by="Simulation", same_code=True)
     for found, key in [(by_file, "file"), (by_column, "Simulation")]:
         assert list(found) == [key, "n_galaxies", *MOMENTS, "in_distribution", "reason", "synthetic"]
         assert found[["n_galaxies", "in_distribution"]].equals(expected[["n_galaxies", "in_distribution"]])
@@ -158,8 +175,10 @@ def test_combining_by_file_or_by_column_agrees_with_python(home, model, galaxies
 
 
 def test_a_catalog_out_of_distribution_gets_a_message(galaxies, table, out, predicted, capsys):
-    galaxies.assign(field="007", Zstar=galaxies["Zstar"] / 3, Rstar=galaxies["Rstar"] * 3).to_csv(table, index=False)
-    assert predicted(table, combine=True, by="field")["in_distribution"].tolist() == [False]
+    galaxies.query("simulation == 1").eval("Zstar = Zstar / 3").eval("Rstar = Rstar * 3").assign(field="007").to_csv(
+        table, index=False
+    )
+    assert predicted(table, combine=True, by="field", same_code=True)["in_distribution"].tolist() == [False]
     assert "field '007' is not in distribution" in capsys.readouterr().out
     assert out.read_text().splitlines()[1].startswith("007,")
 
@@ -174,6 +193,8 @@ def test_a_catalog_out_of_distribution_gets_a_message(galaxies, table, out, pred
         ({}, {"given": ["sigma_8=0.8", "Sigma_8=0.7"]}, "twice"),
         ({}, {"by": "simulation"}, "Add --combine"),
         ({}, {"by": "field", "combine": True}, "no column 'field'.*simulation, subhalo"),
+        ({}, {"combine": True}, "simulation varies within a catalog.*--by simulation"),
+        ({"z": 2.0}, {}, "table.csv is at z = 2.00"),
         ({}, {"by": "subhalo", "combine": True}, "over 5 values"),
     ],
 )
@@ -194,3 +215,36 @@ def test_out_is_never_an_input_a_folder_or_another_format(home, table, tmp_path,
     for out, message in outs.items():
         with pytest.raises(GalpipeError, match=message):
             predicted(table, out=out)
+
+
+def test_only_a_catalog_in_a_tree_of_the_training_suite_is_taken_to_be_of_its_code(home, tmp_path, predicted, capsys):
+    own = predicted(catalog(home, 0))
+    assert "own code" in capsys.readouterr().out
+    loose = predicted(shutil.copy(catalog(home, 0), tmp_path / "groups_090.hdf5"))
+    assert "another code" in capsys.readouterr().out and loose["Omega_m_std"].mean() > 1.2 * own["Omega_m_std"].mean()
+    assert_same_answers(predicted(tmp_path / "groups_090.hdf5", same_code=True), own)
+    predicted(home / "raw" / layout.catalog_path("SIMBA", "LH", "LH_0", 90))
+    assert "another code" in capsys.readouterr().out
+
+
+def test_units_mean_the_same_in_a_file_a_frame_and_an_astropy_table(model, galaxies, table, predicted, capsys):
+    expected = model.predict(galaxies, GIVEN, same_code=False)
+    in_msun = Table.from_pandas(galaxies.assign(Mstar=galaxies["Mstar"] / 0.6711), units={"Mstar": "Msun"})
+    labelled = in_msun.to_pandas().rename(columns={"Mstar": "Mstar [Msun]"})
+    labelled.to_csv(table, index=False)
+    for found in (predicted(table), *(model.predict(source, GIVEN) for source in (in_msun, labelled, table))):
+        assert_same_answers(found, expected)
+    assert capsys.readouterr().out.count("no unit is stated, so galpipe takes Mg in Msun/h") == 4
+
+
+def test_a_catalogs_own_omega_b_is_used_and_never_contradicted(home, tmp_path, predicted):
+    frame = galpipe.load(home / "work", "Astrid").eval("Omega_b = 0.03 + simulation / 1000")
+    galpipe.train(frame, given="Omega_b", epochs=0.5, members=2).save(tmp_path / "told")
+    with h5py.File(shutil.copy(catalog(home, 0), tmp_path / "groups.hdf5"), "r+") as file:
+        file["Header"].attrs["OmegaBaryon"] = 0.04
+    stated, told = (
+        predicted(tmp_path / "groups.hdf5", model=tmp_path / "told", given=given) for given in ([], ["Omega_b=0.04"])
+    )
+    assert_same_answers(stated, told)
+    with pytest.raises(GalpipeError, match=r"Omega_b is given as 0\.06, but .* states 0\.04"):
+        predicted(tmp_path / "groups.hdf5", model=tmp_path / "told", given=["Omega_b=0.06"])

@@ -1,0 +1,65 @@
+"""`galpipe.score`."""
+
+import pandas as pd
+
+from galpipe.analysis.metrics import scores_with_intervals, triple
+from galpipe.dataset.galaxies import unseen_galaxies
+from galpipe.dataset.scope import Scope
+from galpipe.dataset.sources import WorkOrTable, is_work_folder, scope_of
+from galpipe.errors import GalpipeError
+from galpipe.model.model import Model
+from galpipe.tables.galaxies import read_galaxies
+
+
+def score(
+    model: Model | pd.DataFrame, work_or_table: "WorkOrTable | None" = None, *, same_code: bool | None = None
+) -> pd.DataFrame:
+    """The paper's metrics, each with its 95% interval from resampling simulations.
+
+    Args:
+        model: A model; or just predictions, with `simulation`, the true parameters, and their `_mean` and `_std`.
+        work_or_table: The work folder that the model was trained in, whose test simulations are then observed as in
+            training. Or a table with `simulation` and the true parameters, of which no simulation may have trained it.
+        same_code: As for `Model.predict`.
+
+    Returns:
+        A row for each parameter, and in a work folder for each `dataset`: the numbers of `simulations` and `galaxies`,
+        `rmse`, `epsilon` (the mean of sigma/mu), `r2` and `chi2`, with `rmse_low`, `rmse_high` and so on.
+    """
+    if isinstance(model, pd.DataFrame):
+        return _scores(model)
+    if work_or_table is None:
+        raise GalpipeError("A model needs galaxies to be scored on. Give its work folder, or a table.")
+    if is_work_folder(work_or_table):
+        return score_on_test_split(model, scope_of(work_or_table, dict(model.card.task), "score"), same_code)
+    galaxies = read_galaxies(work_or_table)
+    family = f"{galaxies.attrs.get('suite')}/{galaxies.attrs.get('set')}"
+    if seen := sorted(set(galaxies.get("simulation", ())) & set(model.card.trained_on.get(family, ()))):
+        raise GalpipeError(
+            f"{len(seen):,} of these simulations, such as {seen[0]}, trained the model, and would flatter it. "
+            f"Give the work folder instead, or load the test simulations."
+        )
+    return _scores(model.predict(galaxies, same_code=same_code))
+
+
+def score_on_test_split(model: Model, scope: Scope, same_code: bool | None = None) -> pd.DataFrame:
+    tables = []
+    for dataset in scope.datasets:
+        predictions = model.predict(unseen_galaxies(scope, dataset), same_code=same_code, force=True)
+        tables.append(_scores(predictions).assign(dataset=dataset.label))
+    table = pd.concat(tables, ignore_index=True)
+    return table[["dataset", *table.columns.drop("dataset")]]
+
+
+def _scores(predictions: pd.DataFrame) -> pd.DataFrame:
+    parameters = [name for name in predictions.columns if set(triple(name)) <= set(predictions.columns)]
+    if not parameters:
+        raise GalpipeError("The galaxies have no true parameter beside its _mean and _std. Add the truth as a column.")
+    rows = []
+    for name in parameters:
+        answered = predictions.dropna(subset=triple(name))
+        simulation = pd.factorize(answered.get("simulation", answered[name]))[0]
+        row = {"parameter": name, "simulations": len(set(simulation)), "galaxies": len(answered)}
+        truth, mean, std = (answered[column] for column in triple(name))
+        rows.append(row | scores_with_intervals(truth, mean, std, simulation))
+    return pd.DataFrame(rows).drop(columns=["kept", "kept_low", "kept_high"])

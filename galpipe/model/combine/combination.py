@@ -1,0 +1,59 @@
+"""One answer for a whole catalog, whose galaxies share their feedback and their volume."""
+
+import math
+from dataclasses import dataclass, replace
+from typing import NamedTuple, Self
+
+import torch
+from torch import Tensor
+
+from galpipe.model.combine.calibration import DispersionTest, PopulationTest, Variance, fit_error_bar, variance_terms
+from galpipe.model.combine.estimator import LinearEstimator
+from galpipe.model.combine.mocks import Mocks
+from galpipe.model.combine.pool import Pool
+from galpipe.nn.posterior import Posterior, Prior
+
+MIN_UNSEEN = 10  # simulations; fewer cannot calibrate an error bar
+
+
+class Strictness(NamedTuple):
+    typical: float  # the share of mock catalogs that pass the test of their population
+    unmixed: float  # and that of their dispersion
+    least_excess: float  # a catalog with under this many times the expected dispersion always passes
+
+
+@dataclass(frozen=True)
+class Combination:
+    estimator: LinearEstimator
+    variance: Variance
+    population: PopulationTest
+    dispersion: DispersionTest
+    unseen_simulations: Tensor
+
+    @classmethod
+    def fit(cls, mocks: Mocks, prior: Prior, strictness: Strictness) -> Self:
+        estimator = LinearEstimator.fit(mocks, prior)
+        variance = fit_error_bar(mocks, estimator(mocks.subsamples, prior), prior)
+        population = PopulationTest.fit(mocks, strictness.typical)
+        dispersion = DispersionTest.fit(mocks, prior, strictness.unmixed, strictness.least_excess)
+        unseen = mocks.simulation[mocks.unseen.any(0)].unique()
+        return cls(estimator, variance, population, dispersion, torch.tensor(len(unseen)))
+
+    def __call__(self, pool: Pool, prior: Prior) -> Posterior:
+        """It holds only for a catalog that passes both tests, and only if the combination is `calibrated`."""
+        mean = self.estimator(pool, prior).mean(0)
+        return Posterior(mean, self.variance(variance_terms(pool, mean, prior)).sqrt())
+
+    def loosened(self, variance: Tensor, population: float) -> Self:
+        """For answers with `variance` times the mocks', and catalogs with up to `population` times their d^2."""
+        factors = variance.double()[:, None]
+        return replace(
+            self,
+            variance=self.variance.scaled(factors),
+            population=replace(self.population, thresholds=self.population.thresholds + math.log(population)),
+            dispersion=replace(self.dispersion, expected=self.dispersion.expected.scaled(factors)),
+        )
+
+    @property
+    def calibrated(self) -> bool:
+        return bool(self.unseen_simulations >= MIN_UNSEEN)

@@ -1,0 +1,36 @@
+"""A source's galaxies as catalogs: one, or one for each value of a column."""
+
+import pandas as pd
+
+from galpipe.dataset.task import REDSHIFT
+from galpipe.errors import GalpipeError
+from galpipe.model.inference import Inference
+from galpipe.model.intake import Intake
+from galpipe.tables.table import as_text
+
+ORIGINS = ("simulation", "file")  # columns that say which universe a galaxy is from
+
+
+def combine(inference: Inference, intake: Intake, by: str | None) -> pd.DataFrame:
+    """A row for each catalog, indexed by its value of `by`. A file's values are text, exactly as it has them."""
+    reader, card = intake.reader, inference.card
+    group = None if by is None else reader.find(by)
+    if by is not None and group is None:
+        raise GalpipeError(f"{reader.name} has no column {by!r}. Give --by one of: {', '.join(reader.names)}.")
+    origins = {name: index for name in ORIGINS if (index := reader.find(name)) not in (None, group)}
+    given = {name: card.inputs.index(name) for name in card.given if name != REDSHIFT}
+
+    catalogs = inference.no_catalogs(pd.Index([""] if by is None else []), intake.same_code)
+    for cells, inputs in intake.pieces():
+        labels = None
+        if group is not None:
+            labels = reader.in_memory().iloc[:, group] if reader.in_memory else as_text(cells[group]).to_pandas()
+        shared = {name: cells[index].to_pandas()[inputs.usable] for name, index in origins.items()}
+        shared |= {name: pd.Series(inputs.values[:, index].numpy()) for name, index in given.items()}
+        with intake.blamed():
+            catalogs.add(inputs, labels, shared)
+    if repeated := catalogs.repeated.sum():
+        intake.options.notify(
+            f"{reader.name}: {repeated:,} rows repeat others in all the model's columns, and count once."
+        )
+    return inference.catalogs(catalogs, intake.same_code)

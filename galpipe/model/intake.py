@@ -1,0 +1,216 @@
+"""One source of galaxies, opened for one model: what it states about itself, and its rows as the model's inputs."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+import pandas as pd
+
+from galpipe.catalog.layout import SAME_EPOCH, list_redshifts, nearest
+from galpipe.catalog.properties import Property
+from galpipe.dataset.task import REDSHIFT
+from galpipe.errors import GalpipeError
+from galpipe.model.inputs import GIVEN_MARGIN, Columns, Domain, Inputs
+from galpipe.tables.galaxies import Notify, Source, find_columns, open_galaxies, read_pieces
+from galpipe.tables.table import Cells, TableReader, as_numbers, split_label
+from galpipe.tables.units import conversion
+
+FEW_ROWS = 10  # so few galaxies straight from a simulation may well be untypical
+
+
+@dataclass(frozen=True)
+class Options:
+    """What a user says of their galaxies. `Model.predict` documents each."""
+
+    given: Mapping[str, float] = field(default_factory=dict)
+    same_code: bool | None = None
+    force: bool = False
+    whole: bool = False
+    notify: Notify = print
+
+
+@dataclass(frozen=True)
+class Intake:
+    reader: TableReader
+    domain: Domain
+    options: Options
+
+    @classmethod
+    def open(cls, source: Source, domain: Domain, options: Options) -> Self:
+        """Whatever can be refused without reading the rows is refused here."""
+        card = domain.card
+        reader = open_galaxies(
+            source, _wanted(domain), mass_cut=card.mass_cut, whole=options.whole, notify=options.notify
+        )
+        intake = cls(reader, domain, options)
+        with intake.blamed():
+            intake._require_columns()
+            intake._check_redshift()
+        return intake
+
+    @property
+    def is_own_code(self) -> bool:
+        """As far as the source itself shows."""
+        return self.domain.card.is_own_code(self.reader.suite, self.reader.synthetic)
+
+    @property
+    def same_code(self) -> bool:
+        return self.is_own_code if self.options.same_code is None else self.options.same_code
+
+    @property
+    def origin(self) -> str:
+        if self.same_code:
+            return "taken to be of the model's own code"
+        if self.domain.card.systematics:
+            widened = "error bars allow for shifts that all its galaxies share"
+        else:
+            widened = "this model of format 1 gives error bars as wide as the prior; train it again for better ones"
+        remedy = "If it is the model's own, pass --same-code (same_code=True)"
+        return f"taken to be of another code or the sky, so {widened}. {remedy}"
+
+    def assumptions(self) -> Iterator[str]:
+        """What was taken for granted, in sentences that follow the source's name."""
+        if units := self.reader.assumed_units(_wanted(self.domain)):
+            listed = ", ".join(f"{name} in {unit}" for name, unit in units.items())
+            yield f"no unit is stated, so galpipe takes {listed}"
+        for name in self.reader.parameters.keys() & self.domain.card.given:
+            yield f"the catalog's own {name} is used"
+
+    def pieces(self) -> Iterator[tuple[Cells, Inputs]]:
+        """The source's own cells and the model's inputs, some rows at a time."""
+        wanted, z = _wanted(self.domain), self._constants.get(REDSHIFT, self.domain.card.z)
+        unitless = [name for name, index in find_columns(self.reader, wanted).items() if not self.reader.unit(index)]
+        for cells, numbers in read_pieces(self.reader, wanted, z, self.options.notify):
+            with self.blamed():
+                columns = self._columns(cells, numbers)
+                is_exempt = self.reader.mass_cut is not None and len(numbers) < FEW_ROWS
+                self.domain.check_units(columns, in_doubt=() if is_exempt else unitless)
+            yield cells, self.domain.screen(columns, any_redshift=self.options.force)
+
+    def all_inputs(self) -> Iterator[Inputs]:
+        """At least one piece, though it may have no rows."""
+        empty = {name: np.empty(0, np.float32) for name in (*_wanted(self.domain), REDSHIFT)}
+        pieces = (inputs for _, inputs in self.pieces())
+        yield next(pieces, None) or self.domain.screen(empty)
+        yield from pieces
+
+    @contextmanager
+    def blamed(self) -> Iterator[None]:
+        """Name the source in any refusal."""
+        try:
+            yield
+        except GalpipeError as error:
+            if self.reader.name in str(error):
+                raise
+            raise GalpipeError(f"{self.reader.name}: {error}") from error
+
+    def _columns(self, cells: Cells, numbers: pd.DataFrame) -> Columns:
+        with np.errstate(over="ignore"):  # too large for float32 becomes infinite, and is reported as such
+            columns = {str(name): values.to_numpy(np.float32) for name, values in numbers.items()}
+        if self._redshift_column is not None:
+            columns[REDSHIFT] = as_numbers(cells[self._redshift_column], self.reader.decimal)[0].astype(np.float32)
+            if len(stated := columns[REDSHIFT][np.isfinite(columns[REDSHIFT])]):
+                self._require_redshift(float(np.quantile(stated, 0.5, method="lower")))
+        for name, value in self._constants.items():
+            tolerance = SAME_EPOCH if name == REDSHIFT else 1e-6 * abs(value)
+            if name in columns and (abs(columns[name] - value) > tolerance).any():
+                raise GalpipeError(
+                    f"{name} is given as {value:g}, but the table's column differs. Use one or the other."
+                )
+            columns[name] = np.full(len(numbers), value, np.float32)
+        return columns
+
+    @cached_property
+    def _constants(self) -> dict[str, float]:
+        """The parameters and the redshift that hold for every row: the source's own, or else the user's."""
+        names = {name.lower(): name for name in (*self.domain.parameters, REDSHIFT)}
+        constants = {}
+        for spelling, value in self.options.given.items():
+            if spelling.lower() not in names:
+                raise GalpipeError(f"The model cannot be given {spelling}. It takes: {', '.join(names.values())}.")
+            constants[names[spelling.lower()]] = value
+
+        stated = {name: value for name, value in self.reader.parameters.items() if name in self.domain.parameters}
+        if self.reader.redshift is not None:
+            stated[REDSHIFT] = self.reader.redshift
+        for name, value in stated.items():
+            tolerance = SAME_EPOCH if name == REDSHIFT else GIVEN_MARGIN * abs(value)
+            if abs(constants.get(name, value) - value) > tolerance:
+                raise GalpipeError(
+                    f"{name} is given as {constants[name]:g}, but {self.reader.name} states {value:g}. "
+                    f"Leave {name} out of --given."
+                )
+        constants |= stated
+
+        for name, value in constants.items():
+            if name != REDSHIFT and (not np.isfinite(value) or self.domain.is_outside(name, np.array(value))):
+                raise GalpipeError(
+                    f"{name} = {value:g} is {self.domain.describe_range(name)}. Use a model that covers it."
+                )
+        return constants
+
+    @cached_property
+    def _redshift_column(self) -> int | None:
+        """`redshift`, or `z` in lower case: Z is a metallicity. Beside x and y, or r and i, z is something else."""
+        if (index := self.reader.find("redshift")) is not None:
+            return index
+        names = [split_label(label)[0] for label in self.reader.names]
+        is_something_else = {"x", "y"} <= set(names) or {"r", "i"} <= set(names)
+        return names.index(REDSHIFT) if REDSHIFT in names and not is_something_else else None
+
+    def _require_columns(self) -> None:
+        card = self.domain.card
+        present = {*find_columns(self.reader, _wanted(self.domain)), *self._constants}
+        if self._redshift_column is not None:
+            present.add(REDSHIFT)
+        if missing := [name for name in card.properties if name not in present]:
+            raise GalpipeError(
+                f"There is no column for {', '.join(missing)}. Add what is missing, or train a model on the "
+                "properties that you have (galpipe train --properties)."
+            )
+        if missing := [name for name in card.given if name not in present]:
+            raise GalpipeError(f"The model needs {missing[0]}. Pass --given {missing[0]}=VALUE, or add it as a column.")
+        for condition in card.task.selection:
+            if missing := [name for name in condition.names if name not in present]:
+                raise GalpipeError(f"The model holds only for {condition}. Add a column for {missing[0]}.")
+
+    def _check_redshift(self) -> None:
+        if REDSHIFT in self._constants:
+            self._require_redshift(self._constants[REDSHIFT])
+        elif REDSHIFT in self.domain.card.given:  # each row has its own, but a column's unit has one conversion
+            wanted = _wanted(self.domain)
+            for name, index in find_columns(self.reader, wanted).items():
+                with suppress(ValueError):  # reading the column explains what is wrong with its unit
+                    if conversion(wanted[name], self.reader.unit(index), 0).uses_z:
+                        raise GalpipeError(f"The unit of {name} depends on the redshift. Give it in comoving kpc/h.")
+
+    def _require_redshift(self, z: float) -> None:
+        redshifts = self.domain.card.redshifts
+        if nearest(redshifts, z, SAME_EPOCH) is not None:
+            return
+        if not self.options.force:
+            raise GalpipeError(
+                f"{self.reader.name} is at z = {z:.2f}, but the model holds only at {list_redshifts(redshifts)}. "
+                "Train a model at that redshift, or force the prediction (--force, or force=True)."
+            )
+        self.options.notify(f"{self.reader.name} is at z = {z:.2f}, where the model's error bars do not hold.")
+
+
+def state_assumptions(intakes: Sequence[Intake], notify: Notify) -> None:
+    """Each one once, for all the sources that share it."""
+    sources = defaultdict(list)
+    for intake in intakes:
+        for assumption in (intake.origin, *intake.assumptions()):
+            sources[assumption].append(intake.reader.name)
+    for assumption, (first, *others) in sources.items():
+        notify(f"{first}{f' and {len(others):,} more' if others else ''}: {assumption}.")
+
+
+def _wanted(domain: Domain) -> dict[str, Property]:
+    """The model's columns, and those that can show that it does not hold for a row. The redshift is found apart."""
+    fixed = [Property(name, logarithmic=False) for name in domain.card.fixed_cosmology]
+    return {column.name: column for column in (*domain.card.columns, *fixed) if column.name != REDSHIFT}

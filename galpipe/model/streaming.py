@@ -1,0 +1,106 @@
+"""Predictions from files to a file, some rows at a time."""
+
+from collections import Counter
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Self
+
+import pandas as pd
+import pyarrow as pa
+
+from galpipe.errors import GalpipeError
+from galpipe.model import grouping
+from galpipe.model.inference import FLAG_COLUMNS, Inference
+from galpipe.model.intake import Intake, Options, state_assumptions
+from galpipe.tables.output import csv_writer
+
+
+@dataclass(frozen=True)
+class Files:
+    inference: Inference
+    intakes: list[Intake]
+    options: Options
+
+    @classmethod
+    def open(cls, inference: Inference, paths: Sequence[Path], options: Options) -> Self:
+        """All of them, so that a fault in the last is found before the first is worked on."""
+        if not paths:
+            raise GalpipeError("No file of galaxies is named. Give at least one.")
+        intakes: dict[object, Intake] = {}
+        for path in paths:
+            intake = Intake.open(path, inference.domain, options)
+            # With `whole`, any one chunk stands for its catalog.
+            intakes.setdefault(
+                intake.reader.catalog_id if options.whole and intake.reader.catalog_id else path.resolve(), intake
+            )
+        if repeated := len(paths) - len(intakes):
+            options.notify(f"{repeated:,} of the files only repeat the galaxies of another, which are read once.")
+        state_assumptions(list(intakes.values()), options.notify)
+        return cls(inference, list(intakes.values()), options)
+
+    def predict(self, out: Path) -> Counter[str]:
+        """Write a row for each galaxy, and count them as "typical", as "outlier", or by why they have no number."""
+        first = ["file"] * (len(self.intakes) > 1)
+        last = [*self.inference.moment_columns, *FLAG_COLUMNS, *self._label()]
+        own_names = [self._own_names(intake, first + last) for intake in self.intakes]
+        own = list(dict.fromkeys(name for names in own_names for name in names))
+        tally: Counter[str] = Counter()
+        with csv_writer(out, first + own + last) as append:
+            for intake, names in zip(self.intakes, own_names, strict=True):
+                for cells, inputs in intake.pieces():
+                    answers = self.inference.galaxies(inputs, intake.same_code)
+                    added = _as_arrays(self._with_source(answers, intake)[first + last])
+                    append(added | dict(zip(names, cells, strict=True)))
+                    tally.update(_count(answers))
+        return +tally
+
+    def combine(self, out: Path, by: str | None) -> pd.DataFrame:
+        """Write a row for each file, or for each value of `by` in each file. Returns them, with `by` as "group"."""
+        parts = [self._with_source(grouping.combine(self.inference, intake, by), intake) for intake in self.intakes]
+        answers = pd.concat(parts).rename_axis("group").reset_index().astype({"group": "str"})
+        first = ["file"] * (by is None or len(parts) > 1)
+        last = [*answers.columns.drop(["file", "group", "synthetic"]), *self._label()]
+        columns = _as_arrays(answers)
+        if by is not None:
+            first.append(_unused(by, first + last))
+            columns[first[-1]] = columns["group"]
+        with csv_writer(out, first + last) as append:
+            append(columns)
+        return answers
+
+    def _own_names(self, intake: Intake, taken: list[str]) -> list[str]:
+        names: dict[str, str] = {}
+        for name in intake.reader.names:
+            names[_unused(name, names.keys() | taken)] = name
+        if changes := ", ".join(f"{old!r} as {new!r}" for new, old in names.items() if new != old):
+            self.options.notify(f"{intake.reader.name}: to keep the column names distinct, the output has {changes}.")
+        return list(names)
+
+    def _label(self) -> list[str]:
+        """The column that marks mock results, where there are any."""
+        mock = [intake.reader.name for intake in self.intakes if intake.reader.synthetic]
+        if mock:
+            self.options.notify(f"SYNTHETIC: {mock[0]}{' and others hold' if mock[1:] else ' holds'} mock galaxies.")
+        return ["synthetic"] if mock or self.inference.card.synthetic else []
+
+    def _with_source(self, answers: pd.DataFrame, intake: Intake) -> pd.DataFrame:
+        reader = intake.reader
+        return answers.assign(file=reader.name, synthetic=reader.synthetic or self.inference.card.synthetic)
+
+
+def _count(answers: pd.DataFrame) -> dict[str, int]:
+    reasons, typical = answers["reason"], int((~answers["outlier"]).sum())
+    counts = {str(reason): count for reason, count in reasons.value_counts().items()}
+    return {"typical": typical, "outlier": counts.pop("", 0) - typical} | counts
+
+
+def _as_arrays(frame: pd.DataFrame) -> dict[str, pa.Array]:
+    table = pa.Table.from_pandas(frame, preserve_index=False, nthreads=1)
+    return {name: table[name].combine_chunks() for name in table.column_names}
+
+
+def _unused(name: str, taken: Collection[str]) -> str:
+    """The name itself if it is free, or else name.1, name.2 and so on, as pandas numbers repeated names."""
+    candidates = (f"{name}.{number}" if number else name for number in range(len(taken) + 1))
+    return next(candidate for candidate in candidates if candidate not in taken)
