@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, PositiveFloat, model_validator
 
-from galpipe.dataset.task import Task
+from galpipe.dataset.task import Names, Task
 from galpipe.errors import GalpipeError
 from galpipe.nn.recipe import Range, Recipe, Settings, recipe_named
 from galpipe.schema import Schema, read_toml
@@ -22,12 +22,14 @@ class TestSpec(Schema):
     set: str | None = None
     z: float | None = Field(None, ge=0)
     simulations: Literal["test", "all"] = "test"  # "all" is for a suite too small to train on
+    adapt_on: Names = ()  # the simulations that `cross_code` adapts the model on; by default, the first
 
 
 class StudySpec(Task):
     name: str = Field(pattern=r"^[A-Za-z0-9][A-Za-z0-9_.+-]{0,63}$")
     tests: tuple[TestSpec, ...] = ()  # the study's own test simulations are always scored
     figures: tuple[Annotated[int, Field(ge=1, le=12)], ...] = (1,)
+    cross_code: bool = False  # on other suites, also score the default error bars and an adapted model
     seeds: int = Field(1, ge=1, le=100)  # final models to train, for the spread over seeds
     check_mass_cut: PositiveFloat | None = None  # repeat the study with this cut
     search: dict[str, tuple[float, float]] = Field(default_factory=dict)  # a setting's least and greatest value

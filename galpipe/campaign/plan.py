@@ -75,7 +75,13 @@ def _tests(scope: Scope, wanted: TestSpec) -> list[Test]:
         for z in redshifts:
             dataset = scope.manifest.find(suite, set, z)
             scope.require_galaxies(dataset)
-            tests.append(Test(dataset, every_split=wanted.simulations == "all"))
+            names = list(map(dataset.name, dataset.counts))
+            if unknown := [name for name in wanted.adapt_on if name not in names]:
+                raise GalpipeError(
+                    f"adapt_on names {unknown[0]!r}, but the simulations of {dataset.label} are "
+                    f"{', '.join(names[:5])}{' and so on' if names[5:] else ''}."
+                )
+            tests.append(Test(dataset, wanted.simulations == "all", wanted.adapt_on))
     return tests
 
 

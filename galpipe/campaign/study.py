@@ -26,6 +26,7 @@ FINAL_MODEL_ONLY = {"members", "systematics"}  # no trial depends on them
 class Test(NamedTuple):
     dataset: Dataset
     every_split: bool = False  # rather than just its test simulations
+    adapt_on: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True, eq=False)
