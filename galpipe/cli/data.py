@@ -57,12 +57,7 @@ def ingest(
         return
     from galpipe.store.start import start
 
-    if not raw.exists():
-        raise GalpipeError(
-            f"{raw} is not a folder or a file. Name a table or the folder of CAMELS catalogs, or make one with "
-            "`galpipe fetch` or `galpipe mock`."
-        )
-    if parameters:
+    if parameters and raw.is_dir():
         raise GalpipeError("--parameters is for tables. Drop it: catalogs take all those of their parameter table.")
     catalog_properties(request.properties)  # refuses a mistake once, before any rank starts
     if not start(request, ranks):

@@ -76,6 +76,7 @@ def assert_frugal(nginx, path):
     assert sum(request.sent for request in requests) <= 1.5 * needed
 
 
+@pytest.mark.slow
 def test_fetch_moves_little_more_than_the_fields_and_ingest_finds_the_same_galaxies(nginx, raw, tmp_path):
     said = run("galpipe", "fetch", raw, "--suite", "astrid", "--sims", "0-2", "--url", nginx.url())
     assert "3 catalogs to fetch" in said and "about 8." in said
@@ -105,6 +106,7 @@ def test_files_that_arepo_wrote(real_data, tmp_path, name):
 
 
 @pytest.mark.parametrize("habit", ["single", "whole"])
+@pytest.mark.slow
 def test_a_server_with_one_range_a_request_or_none(nginx, raw, habit):
     fetch("Astrid", raw, sims="0-1", url=nginx.url(habit))
     for number in range(2):
@@ -115,6 +117,7 @@ def test_a_server_with_one_range_a_request_or_none(nginx, raw, habit):
 
 
 @pytest.mark.parametrize("status", [429, 503])
+@pytest.mark.slow
 def test_a_busy_server_is_left_alone_for_as_long_as_it_asks(nginx, raw, status):
     busy = nginx.home / f"answer-{status}"
     busy.touch()
@@ -126,6 +129,7 @@ def test_a_busy_server_is_left_alone_for_as_long_as_it_asks(nginx, raw, status):
 
 
 @pytest.mark.parametrize(("habit", "least", "most"), [("slow", 5.3e6, 5.9e6), ("slow-whole", 124e6, 250e6)])
+@pytest.mark.slow
 def test_a_dropped_connection_goes_on_where_it_broke_or_without_ranges_starts_again(nginx, raw, habit, least, most):
     notes = []
     server = Mirror(nginx.url(habit), notes.append)
@@ -139,6 +143,7 @@ def test_a_dropped_connection_goes_on_where_it_broke_or_without_ranges_starts_ag
     assert_same_galaxies(raw / "slim.hdf5", nginx.root / catalog(2))
 
 
+@pytest.mark.slow
 def test_a_server_that_stays_busy_ends_the_run_with_the_cause(nginx, raw, monkeypatch):
     monkeypatch.setattr(server_module, "ATTEMPTS", 2)
     (nginx.home / "answer-503").touch()
@@ -146,6 +151,7 @@ def test_a_server_that_stays_busy_ends_the_run_with_the_cause(nginx, raw, monkey
         fetch("Astrid", raw, url=nginx.url())
 
 
+@pytest.mark.slow
 def test_ctrl_c_leaves_only_whole_files_and_the_same_command_resumes(nginx, raw):
     command = ["galpipe", "fetch", raw, "--suite", "Astrid", "--sims", "0,2", "--url", nginx.url("slow")]
     with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True) as process:
@@ -169,7 +175,11 @@ def test_catalogs_that_the_server_cannot_give_are_listed_and_the_rest_kept(nginx
     ("habit", "options", "message"),
     [
         ("private", {}, "403.*Astrid is private"),
-        ("plain", {"suite": "Magneticum"}, "Magneticum is private"),
+        *(
+            ("plain", {"suite": suite}, f"{suite} is private. Ask for it with the form at")
+            for suite in ("Magneticum", "Ramses", "CROCODILE", "Obsidian", "Enzo")
+        ),
+        ("plain", {"suite": "Swift-EAGLE"}, "no LH set of Swift-EAGLE"),
         ("plain", {"set": "CV"}, "no CV set of Astrid"),
         ("plain", {"suite": "SIMBA"}, "is not a parameter table"),
         ("plain", {"suite": "../up"}, "not a suite"),
@@ -184,6 +194,7 @@ def test_what_the_server_lacks_gets_a_message(nginx, raw, habit, options, messag
     assert not list(raw.rglob("*.hdf5")) and not list(raw.rglob("*SIMBA*.txt"))
 
 
+@pytest.mark.slow
 def test_several_redshifts_follow_one_flag(nginx, raw):
     options = ["--suite", "Astrid", "--z", 0, 2, "--z", 3, "--sims", 0, "--url", nginx.url()]
     said = run("galpipe", "fetch", raw, *options, status=1)

@@ -39,6 +39,7 @@ def test_a_store_shows_what_a_campaign_lacks(tmp_path, work, ingested):
         said(work)
 
 
+@pytest.mark.slow
 def test_a_model_shows_where_it_holds(tmp_path, work, ingested):
     ingested(write_tree(tmp_path / "more", range(60)))
     model = galpipe.train(work, "Astrid", epochs=1)

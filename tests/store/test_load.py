@@ -33,6 +33,7 @@ def test_simulations_select_rows(work, ingested, simulations):
     pd.testing.assert_frame_equal(load(work, "Astrid", simulations=iter(simulations)), expected)
 
 
+@pytest.mark.slow
 def test_raising_the_cut_agrees_with_ingest_to_the_last_bit(work, ingested):
     ingested()
     for mass in map(float, load(work, "Astrid").Mstar[:6]):

@@ -137,6 +137,7 @@ def test_any_item_is_refused_or_survives_json(parts):
 
 
 @pytest.mark.slow
+@pytest.mark.slow
 def test_ranks_get_the_properties(raw, work):
     run("galpipe", "ingest", raw, "--work", work, "--ranks", 2, "--properties", "central, Mdm=SubhaloMassType[1]")
     assert list(Manifest.read(work).find("Astrid").properties) == ["Mstar", "central", "Mdm"]

@@ -30,6 +30,7 @@ def wait_for(condition):
         time.sleep(0.05)
 
 
+@pytest.mark.slow
 def test_any_number_of_ranks_gives_the_real_galaxies(real_data, tmp_path):
     raw = tmp_path / "raw"
     run(sys.executable, real_data / "make_tree.py", raw, "--subhalos", 700)
@@ -43,6 +44,7 @@ def test_any_number_of_ranks_gives_the_real_galaxies(real_data, tmp_path):
             np.testing.assert_allclose(frame[name], values[:], rtol=3e-7)
 
 
+@pytest.mark.slow
 def test_plain_ingest_starts_ranks_without_a_path_or_srun_and_passes_its_options_on(raw, work):
     catalog(raw, 1).write_text("<html>")
     job = {"SLURM_JOB_ID": "1", "SLURM_JOBID": "1", "SLURM_NODELIST": "localhost", "SLURM_NTASKS": "1"}
@@ -71,6 +73,7 @@ def test_an_error_on_rank_0_ends_every_rank(tmp_path, work):
     assert run("mpiexec", "-n", 3, *INGEST, tmp_path / "absent", "--work", work, status=1).count("error:") == 1
 
 
+@pytest.mark.slow
 def test_a_bug_on_one_rank_ends_every_rank():
     script = """
 from galpipe.store.world import World
@@ -113,6 +116,7 @@ def repair(raw):
 
 
 @pytest.mark.parametrize("end", ["a rank is killed", "SIGINT", "SIGTERM"])
+@pytest.mark.slow
 def test_an_ingest_cut_short_leaves_the_earlier_store_and_is_resumed(raw, work, ingested, end):
     ingested()
     with stalled_ingest(raw, work) as (process, rank):
@@ -128,6 +132,7 @@ def test_an_ingest_cut_short_leaves_the_earlier_store_and_is_resumed(raw, work, 
     assert len(list(work.rglob("*.h5"))) == 4
 
 
+@pytest.mark.slow
 def test_a_second_ingest_waits_for_the_first(raw, work, ingested):
     ingested()
     with stalled_ingest(raw, work) as (_, rank):
@@ -150,6 +155,7 @@ def small_disk(tmp_path):
     run("umount", disk)
 
 
+@pytest.mark.slow
 def test_a_full_disk_leaves_the_earlier_store_and_is_resumed(raw, small_disk):
     command = ("mpiexec", "-n", 2, *INGEST, raw, "--work", small_disk)
     run(*command)
