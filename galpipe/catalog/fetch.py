@@ -19,8 +19,7 @@ from galpipe.errors import GalpipeError
 from galpipe.files import atomic
 
 MAX_MISSES = 5  # catalogs of one snapshot that are tried before the server is taken to have none
-PRIVATE_SUITES = ("Magneticum",)
-_PRIVATE = "is private. Ask the CAMELS team for access, then give --url https://USER:PASSWORD@HOST/FOLDER."
+ACCESS_PAGE = "https://camels.readthedocs.io/en/latest/data_access.html"
 
 
 @dataclass
@@ -39,7 +38,7 @@ class Download:
         cls, server: Mirror, raw: Path, suite: str, set: str, redshifts: Sequence[float], sims: Sequence[range] | None
     ) -> "Download":
         """Fetch the parameter table, which lists the simulations."""
-        suite, set = layout.canonical_suite(suite), set.upper()
+        suite, set = layout.canonical_suite(suite, set), set.upper()
         if not re.fullmatch(r"[\w-]+ \w+", f"{suite} {set}", re.ASCII):
             raise GalpipeError(f"{suite!r} and {set!r} are not a suite and a set, such as Astrid and LH.")
         snapshots = dict(layout.snapshot(suite, z) for z in sorted(redshifts))
@@ -97,13 +96,22 @@ class Download:
     def _explain(self, error: Unavailable, name: str) -> GalpipeError:
         if not isinstance(error, Refused):
             return GalpipeError(f"{error}. Check --url.")
-        if error.private or self.suite in PRIVATE_SUITES:
-            return GalpipeError(f"{error}. {self.suite} {_PRIVATE}")
+        if private := _explain_private(error, self.suite):
+            return private
         z = layout.REDSHIFTS[int(Path(name).stem.removeprefix("groups_"))]
         return GalpipeError(
             f"{error}. The snapshot at z = {z:g} is missing for the first simulations asked of "
             f"{self.suite} {self.set}. Choose another --z, or other --sims."
         )
+
+
+def _explain_private(error: Refused, suite: str) -> GalpipeError | None:
+    if not error.private and layout.split_volume(suite)[0] not in layout.PRIVATE_SUITES:
+        return None
+    return GalpipeError(
+        f"{error}. {suite} is private. Ask for it with the form at {ACCESS_PAGE}, "
+        "then give --url https://USER:PASSWORD@HOST/FOLDER."
+    )
 
 
 def _is_whole(path: Path) -> bool:
@@ -126,24 +134,32 @@ def _table(server: Mirror, raw: Path, suite: str, set: str) -> ParameterTable:
 
 
 def _stage_table(server: Mirror, folder: Path, suite: str, set: str) -> None:
-    path = layout.table_path(suite, set)
-    try:
-        _copy(server, path, folder)
-    except Refused as error:
-        if error.private or suite in PRIVATE_SUITES:
-            raise GalpipeError(f"{error}. {suite} {_PRIVATE}") from error
-        raise GalpipeError(
-            f"{error}. The server has no {set} set of {suite}. Check --set, --url and --suite: "
-            f"CAMELS has {', '.join(layout.SUITES)}."
-        ) from error
+    path = _copy_table(server, folder, suite, set)
     if set.startswith("SB"):
         with suppress(Refused):  # only a table with no header needs it, and read_table then says so
-            _copy(server, layout.info_path(suite, set), folder)
+            _copy(server, path.with_name(layout.info_path(suite, set).name), folder)
     try:
         read_table(folder / path.name, set)
     except GalpipeError as error:
         cause = str(error).replace(str(folder / path.name), "it")
         raise GalpipeError(f"{server.url}/{path} is not a parameter table. Check --url. ({cause})") from error
+
+
+def _copy_table(server: Mirror, folder: Path, suite: str, set: str) -> Path:
+    """Returns where the server keeps it."""
+    refusals = []
+    for home in layout.table_folders(suite):
+        path = Path("Parameters", home, layout.table_path(suite, set).name)
+        try:
+            _copy(server, path, folder)
+        except Refused as error:
+            refusals.append(error)
+        else:
+            return path
+    raise _explain_private(refusals[0], suite) or GalpipeError(
+        f"{refusals[0]}. The server has no {set} set of {suite}. Check --set, --url and --suite: "
+        f"CAMELS has {', '.join(layout.SUITES)} and IllustrisTNG-L50n512."
+    )
 
 
 def _copy(server: Mirror, path: Path, folder: Path) -> None:

@@ -7,7 +7,9 @@ from pathlib import Path
 from galpipe.errors import GalpipeError
 
 SUITES = ("Astrid", "IllustrisTNG", "SIMBA", "Magneticum", "Swift-EAGLE", "Ramses", "Enzo", "CROCODILE", "Obsidian")
-VOLUME = "L25n256"
+PRIVATE_SUITES = ("Magneticum", "Ramses", "Enzo", "CROCODILE", "Obsidian")
+VOLUME = "L25n256"  # the first generation's. A suite in another volume is named like IllustrisTNG-L50n512
+SET_VOLUMES = {"SB35": "L50n512"}  # sets that exist in no other
 PAPER_REDSHIFTS = (0.0, 1.0, 2.0, 3.0)
 Z_TOLERANCE = 0.1  # between the redshift that a user asks for and a snapshot's
 SAME_EPOCH = 0.06  # between a model's and its galaxies': z = 1 in one suite meets z = 1.05 in another
@@ -30,13 +32,28 @@ def name_key(name: str) -> str:
     return re.sub(r"[\W_]", "", name).lower()
 
 
-def canonical_suite(name: str) -> str:
-    """A CAMELS suite as its folder is spelt; any other name as it is.
+def canonical_suite(name: str, set: str = "") -> str:
+    """A CAMELS suite as its folder is spelt, with the volume that it or `set` implies; any other name as it is.
 
-    >>> canonical_suite("swifteagle")
-    'Swift-EAGLE'
+    >>> canonical_suite("swifteagle"), canonical_suite("illustristng", "SB35")
+    ('Swift-EAGLE', 'IllustrisTNG-L50n512')
     """
-    return next((suite for suite in SUITES if name_key(suite) == name_key(name)), name)
+    code, volume = split_volume(name)
+    suite = next((suite for suite in SUITES if name_key(suite) == name_key(code)), None)
+    if suite is None:
+        return name
+    volume = SET_VOLUMES.get(set.upper(), volume)
+    return suite if volume == VOLUME else f"{suite}-{volume}"
+
+
+def split_volume(suite: str) -> tuple[str, str]:
+    """The names of the suite's folder and of the volume's.
+
+    >>> split_volume("IllustrisTNG-L50n512"), split_volume("Astrid")
+    (('IllustrisTNG', 'L50n512'), ('Astrid', 'L25n256'))
+    """
+    match = re.fullmatch(r"(?i)(.+)[-_]L(\d+)n(\d+)", suite)
+    return (match[1], f"L{match[2]}n{match[3]}") if match else (suite, VOLUME)
 
 
 def nearest(redshifts: Iterable[float], z: float, within: float = Z_TOLERANCE) -> float | None:
@@ -65,14 +82,23 @@ def snapshot(suite: str, z: float) -> tuple[int, float]:
 
 
 def catalog_path(suite: str, set: str, simulation: str, snapshot: int) -> Path:
-    return Path("FOF_Subfind", suite, VOLUME, set, simulation, f"groups_{snapshot:03d}.hdf5")
+    return Path("FOF_Subfind", *split_volume(suite), set, simulation, f"groups_{snapshot:03d}.hdf5")
+
+
+def table_folders(suite: str) -> list[str]:
+    """The folders of Parameters/ that may hold a suite's tables."""
+    code = split_volume(suite)[0]
+    return [code, "EAGLE"] if code == "Swift-EAGLE" else [code]
 
 
 def table_path(suite: str, set: str) -> Path:
-    return Path("Parameters", suite, f"CosmoAstroSeed_{suite.replace('-', '')}_{VOLUME}_{set}.txt")
+    code, volume = split_volume(suite)
+    return Path("Parameters", code, f"CosmoAstroSeed_{code.replace('-', '')}_{volume}_{set}.txt")
 
 
 def info_path(suite: str, set: str) -> Path:
-    """The file that names the columns of a Sobol set's table, which SB28's own does not."""
+    """The file that names the columns of a Sobol set's table, which those of SB26 and SB28 do not."""
+    code, volume = split_volume(suite)
+    spelling = {"CROCODILE": "crocodile", "Swift-EAGLE": "EAGLE"}.get(code, code)
     suffix = "txt" if suite == "IllustrisTNG" else "csv"
-    return Path("Parameters", suite, f"Info_{suite}_{VOLUME}_{set.removeprefix('SB')}params.{suffix}")
+    return Path("Parameters", code, f"Info_{spelling}_{volume}_{set.removeprefix('SB')}params.{suffix}")

@@ -6,7 +6,7 @@ from functools import lru_cache
 from pathlib import Path
 from typing import NamedTuple
 
-from galpipe.catalog.layout import SUITES
+from galpipe.catalog.layout import SUITES, split_volume
 from galpipe.catalog.parameters import OMEGA_TOLERANCE, ParameterTable, read_table, simulation_name
 from galpipe.catalog.snapshots import CHUNK_FOLDER
 from galpipe.catalog.tree import find_holdings
@@ -35,7 +35,7 @@ def find_origin(catalog: Path, omega_m: float) -> Origin:
     if table is None or simulation not in table.numbers:
         return Origin(suite)
     row = dict(zip(table.names, table.values[table.numbers[simulation]], strict=True))
-    is_camels = suite.split("-L")[0] in SUITES  # another volume is named like IllustrisTNG-L50n512
+    is_camels = split_volume(suite)[0] in SUITES
     if abs(row["Omega_m"] - omega_m) > OMEGA_TOLERANCE or not (table.states_omega_b or is_camels):
         return Origin(suite)
     return Origin(suite, row["Omega_b"])

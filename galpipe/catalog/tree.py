@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from functools import cache
 from pathlib import Path
 
-from galpipe.catalog.layout import SET, SUITES, VOLUME, canonical_suite, name_key, table_path
+from galpipe.catalog.layout import SET, SUITES, VOLUME, canonical_suite, name_key, table_folders, table_path
 from galpipe.catalog.parameters import simulation_name
 from galpipe.catalog.published import GALAXIES
 from galpipe.errors import GalpipeError
@@ -30,6 +30,15 @@ class Holding:
     @property
     def label(self) -> str:
         return f"{self.suite} {self.set}"
+
+    @property
+    def unsuitable(self) -> str | None:
+        """What it is, if it is nothing to train on."""
+        if _is_dark(self.suite):
+            return "dark-matter-only"
+        if self.set.startswith("GZ") and any("zoom" in home.parts for home in self.homes):
+            return "zooms of single halos"
+        return None
 
     def table(self) -> Path:
         """The parameter table: the one most exactly named, and of those the nearest."""
@@ -62,7 +71,7 @@ class Holding:
                 yield folder, level <= depth
                 yield folder / "Parameters", level <= depth
                 for entry in _entries(folder / "Parameters"):
-                    if name_key(self.suite).startswith(name_key(entry.name)):
+                    if name_key(self.suite).startswith(name_key(entry.name)) or entry.name in table_folders(self.suite):
                         yield entry, True
 
 
@@ -70,8 +79,8 @@ def find_holdings(raw: Path) -> list[Holding]:
     """Every set under `raw`, which may be a tree's root, a suite's folder, a set's or a simulation's."""
     if not raw.is_dir():
         raise GalpipeError(
-            f"{raw} is not a folder. Name the folder of CAMELS catalogs, or make one with `galpipe fetch` or "
-            "`galpipe mock`."
+            f"{raw} is not a folder. Name a table or the folder of CAMELS catalogs, or make one with "
+            "`galpipe fetch` or `galpipe mock`."
         )
     holdings: dict[tuple[str, str], Holding] = {}
     suite_of = cache(_suite)
@@ -131,13 +140,13 @@ def _suite(home: Path) -> str:
     tables = (path.stem for place in inside for path in _entries(place) if path.name.startswith(("Cosmo", "latin")))
     in_tables = {canonical_suite(word) for stem in tables for word in stem.split("_")}.intersection(SUITES)
     names = [folder.name, _suite_folder(home.resolve()).name]
-    if len(in_tables) == 1 and not is_dark(folder.name):
+    if len(in_tables) == 1 and not _is_dark(folder.name):
         names += in_tables
     suite = next((suite for suite in map(canonical_suite, names) if suite in SUITES), folder.name)
     volumes = [place.name for place in inside if VOLUME_FOLDER.fullmatch(place.name) and place.name != VOLUME]
     return "-".join([suite, *volumes])
 
 
-def is_dark(suite: str) -> bool:
+def _is_dark(suite: str) -> bool:
     """Whether this is how CAMELS names a suite's dark-matter-only twin."""
     return "_DM" in suite

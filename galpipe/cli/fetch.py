@@ -13,10 +13,10 @@ PUBLIC_URL = "https://users.flatironinstitute.org/~camels"
 
 
 def fetch(
-    suite: Annotated[str, typer.Option(help="Such as Astrid, IllustrisTNG or SIMBA.")],
+    suite: Annotated[str, typer.Option(help="Such as Astrid, SIMBA, IllustrisTNG or IllustrisTNG-L50n512.")],
     raw: Raw = RAW,
     more_z: Annotated[list[float] | None, typer.Argument(hidden=True, metavar="Z")] = None,
-    set: Annotated[str, typer.Option(help="Such as LH, CV, 1P or SB7.")] = "LH",
+    set: Annotated[str, typer.Option(help="Such as LH, CV, 1P, SB7 or SB35.")] = "LH",
     z: Annotated[list[float] | None, typer.Option(help="Redshifts, as in --z 0 1 2.", show_default="0")] = None,
     sims: Annotated[str | None, typer.Option(help="Simulations, such as 0-99.", show_default="all")] = None,
     url: Annotated[str, typer.Option(envvar="GALPIPE_URL", help="The root of the CAMELS tree.")] = PUBLIC_URL,

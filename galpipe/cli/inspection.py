@@ -9,7 +9,7 @@ from galpipe.catalog.parameters import read_table
 from galpipe.catalog.properties import MASS_CUT
 from galpipe.catalog.snapshots import Snapshots
 from galpipe.catalog.subfind import held_properties, read_catalog, read_header
-from galpipe.catalog.tree import Holding, find_holdings, is_dark
+from galpipe.catalog.tree import Holding, find_holdings
 from galpipe.errors import GalpipeError, explain
 from galpipe.store.manifest import Manifest
 from galpipe.store.shards import read_shard
@@ -47,8 +47,8 @@ def _catalog(path: Path) -> str:
 
 def _holding(holding: Holding) -> Iterator[str]:
     yield f"{holding.label}, in {', '.join(map(str, holding.homes))}"
-    if is_dark(holding.suite):
-        yield "  dark-matter-only, so it has no galaxies"
+    if holding.unsuitable:
+        yield f"  {holding.unsuitable}, so ingest passes over it"
         return
     of_rows = ""
     try:

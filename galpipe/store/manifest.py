@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 from galpipe import paths
-from galpipe.catalog.layout import list_redshifts, name_key, nearest
+from galpipe.catalog.layout import canonical_suite, list_redshifts, name_key, nearest
 from galpipe.catalog.properties import PROPERTIES, Property
 from galpipe.errors import GalpipeError
 from galpipe.files import fingerprint, read_json, write_json
@@ -167,7 +167,8 @@ class Manifest:
 
     def find(self, suite: str, set: str | None = None, z: float = 0.0) -> Dataset:
         """Without `set`, the suite's only one, or else LH."""
-        of_suite = [dataset for dataset in self.datasets if name_key(dataset.suite) == name_key(suite)]
+        spellings = name_key(suite), name_key(canonical_suite(suite, set or ""))
+        of_suite = [dataset for dataset in self.datasets if name_key(dataset.suite) in spellings]
         if not of_suite:
             suites = ", ".join(dict.fromkeys(dataset.suite for dataset in self.datasets))
             raise NotIngested(f"{suite} is not ingested; the store has {suites}.")

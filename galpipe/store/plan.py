@@ -1,14 +1,15 @@
 """What an ingest has to do: the raw tree set against the request and the earlier store."""
 
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from galpipe.catalog.galaxies import Source
-from galpipe.catalog.layout import Z_TOLERANCE, list_redshifts, name_key
+from galpipe.catalog.layout import Z_TOLERANCE, canonical_suite, list_redshifts, name_key
 from galpipe.catalog.parameters import ParameterTable, read_table
 from galpipe.catalog.properties import MASS_CUT, PROPERTIES
 from galpipe.catalog.snapshots import Copies, Snapshots
-from galpipe.catalog.tree import Holding, is_dark
+from galpipe.catalog.tree import Holding
 from galpipe.errors import GalpipeError, explain
 from galpipe.store.blocks import Block
 from galpipe.store.choice import catalog_properties
@@ -67,17 +68,22 @@ class IngestPlan:
 
     def _asked_for(self, holdings: list[Holding]) -> list[Holding]:
         everything = ", ".join(holding.label for holding in holdings)
-        for kind, names in (("suite", self.request.suites), ("set", self.request.sets)):
+        held_suites = {holding.suite for holding in holdings}
+        suites = [suite for name in self.request.suites for suite in _meant(name, self.request.sets, held_suites)]
+        for kind, names in (("suite", suites), ("set", self.request.sets)):
             held = {name_key(getattr(holding, kind)) for holding in holdings}
             if missing := [name for name in names if name_key(name) not in held]:
                 raise GalpipeError(f"{self.request.raw} has no such {kind} as {missing[0]}. It holds {everything}.")
             if names:
                 holdings = [holding for holding in holdings if name_key(getattr(holding, kind)) in map(name_key, names)]
-        lit = [holding for holding in holdings if not is_dark(holding.suite)]
-        if not lit:
-            raise GalpipeError(f"{holdings[0].homes[0]} is a dark-matter-only suite. Use its hydrodynamic twin.")
-        self.notes += [f"{dark.label}: passed over, as dark-matter-only." for dark in holdings if dark not in lit]
-        return lit
+        suitable = [holding for holding in holdings if not holding.unsuitable]
+        if not suitable:
+            raise GalpipeError(
+                f"The simulations in {holdings[0].homes[0]} are {holdings[0].unsuitable}. "
+                "Use a hydrodynamic suite of whole volumes."
+            )
+        self.notes += [f"{other.label}: passed over, as {other.unsuitable}." for other in holdings if other.unsuitable]
+        return suitable
 
     def _add_set(self, holding: Holding, snapshots: Snapshots) -> None:
         asked = self.request.redshifts
@@ -144,6 +150,12 @@ class IngestPlan:
         for number in () if self.request.prune else vanished:
             block(number).vanished.append(vanished[number])
         self.updates.append(Update(dataset, earlier, table, [blocks[index] for index in sorted(blocks)]))
+
+
+def _meant(suite: str, sets: Sequence[str], held: Collection[str]) -> list[str]:
+    """The suites that a name stands for: with --set SB35, IllustrisTNG is IllustrisTNG-L50n512."""
+    implied = [canonical_suite(suite, set) for set in sets]
+    return [name if name in held else suite for name in implied] or [suite]
 
 
 def _only_copy(sources: list[Source]) -> Source:
