@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
-from h5py import h5a, h5d, h5f, h5g, h5p, h5s, h5t
+from h5py import h5a, h5d, h5f, h5g, h5i, h5p, h5s, h5t
 
 from galpipe.catalog.galaxies import Catalog, above_cut, check_galaxies, check_values
 from galpipe.catalog.properties import FIRST_SUBHALO, PROPERTIES, Property
@@ -30,16 +30,16 @@ MSTAR = PROPERTIES["Mstar"]
 _ACCESS = h5p.create(h5p.FILE_ACCESS)
 _ACCESS.set_file_locking(False, True)  # locks fail on Lustre and NFS
 _ACCESS.set_fclose_degree(h5f.CLOSE_STRONG)
+_ACCESS.set_sieve_buf_size(0)  # fields are read whole, so a buffer would only add a copy
 
 
 class Header(NamedTuple):
     redshift: float
     omega_m: float
-    omega_b: float | None
     synthetic: bool
     chunks: int
     subhalos: float | None  # in this file
-    total: float | None  # in all chunks
+    total: float | None  # in all chunks, if there are several
 
     @property
     def is_partial(self) -> bool:
@@ -77,6 +77,12 @@ def field_path(field: str) -> str:
 def read_header(path: Path) -> Header:
     with _opened(path) as file:
         return _header(path, file)
+
+
+def read_omega_b(path: Path) -> float | None:
+    with _opened(path) as file:
+        omega_b = _density(file, h5g.open(file, b"Header"), "OmegaBaryon")
+    return omega_b if omega_b and 0 < omega_b <= 1 else None
 
 
 def held_properties(path: Path, *, whole: bool = True) -> dict[str, Property]:
@@ -221,7 +227,7 @@ def _opened(path: Path) -> Iterator[h5f.FileID]:
         try:
             yield file
         finally:
-            file.close()
+            h5i.dec_ref(file)  # closes it, without the search of every HDF5 identifier that `close` makes
     except (OSError, KeyError, RuntimeError, TypeError, ValueError) as error:  # as h5py maps HDF5's failures
         raise GalpipeError(f"{path} {_diagnosis(path, error)}. Download it again.") from error
 
@@ -252,22 +258,28 @@ def _attribute(group: h5g.GroupID, *spellings: str) -> float | None:
     return None
 
 
+def _density(file: h5f.FileID, header: h5g.GroupID, name: str) -> float | None:
+    """Gadget-4 states its cosmology under Parameters."""
+    value = _attribute(header, name)
+    if not value and _has(file, "Parameters"):
+        return _attribute(h5g.open(file, b"Parameters"), name)
+    return value
+
+
 def _header(path: Path, file: h5f.FileID) -> Header:
-    """Gadget-4 counts "subhalos" where the others count "subgroups", and states its cosmology under Parameters."""
+    """Gadget-4 counts "subhalos" where the others count "subgroups"."""
     if _has(file, "Header"):
         header = h5g.open(file, b"Header")
-        parameters = h5g.open(file, b"Parameters") if _has(file, "Parameters") else header
-        redshift = _attribute(header, "Redshift")
-        omega_m, omega_b = (_attribute(header, name) or _attribute(parameters, name) for name in COSMOLOGY)
+        redshift, omega_m = _attribute(header, "Redshift"), _density(file, header, "Omega0")
+        chunks = int(_attribute(header, "NumFiles") or 1)
         if redshift is not None and omega_m is not None and math.isfinite(redshift + omega_m):
             return Header(
                 redshift=max(0.0, redshift),
                 omega_m=omega_m,
-                omega_b=omega_b if omega_b and 0 < omega_b <= 1 else None,
                 synthetic=bool(_attribute(header, SYNTHETIC)),
-                chunks=int(_attribute(header, "NumFiles") or 1),
+                chunks=chunks,
                 subhalos=_attribute(header, *SUBHALO_COUNT),
-                total=_attribute(header, "Nsubgroups_Total", "Nsubhalos_Total"),
+                total=_attribute(header, "Nsubgroups_Total", "Nsubhalos_Total") if chunks > 1 else None,
             )
     raise GalpipeError(f"{path} has no Header with a Redshift and an Omega0. Is it a SUBFIND catalog?")
 

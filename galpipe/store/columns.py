@@ -13,7 +13,7 @@ from galpipe.catalog.properties import PROPERTIES, Property
 from galpipe.errors import GalpipeError
 from galpipe.store.choice import PAPER, RESERVED, in_stored_order, known_property, split_scale
 from galpipe.tables.galaxies import column_numbers
-from galpipe.tables.table import Cells, TableReader, split_label
+from galpipe.tables.table import Cells, TableReader, as_text, split_label
 
 USUAL_PARAMETERS = (*SIX, "Omega_b")
 MIN_IDENTIFIERS = 20  # fewer whole numbers may all differ by chance
@@ -86,7 +86,7 @@ class Columns:
         values, text_row = column_numbers(self.reader, self.cells, index)
         values = values[self.rows]
         if text_row is not None:
-            return "text"
+            return f"text such as {as_text(self.cells[index])[text_row].as_py()!r:.20}"
         if not np.isfinite(values).all():
             return "gaps"
         by_simulation = pd.Series(values).groupby(self.simulation)

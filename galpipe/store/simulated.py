@@ -85,6 +85,11 @@ class SimulatedTable:
     def roles(self, mass_cut: float) -> Roles:
         """Judged from the galaxies of every redshift, so that all the table's datasets have the same columns."""
         rows = np.flatnonzero(above_cut(self.mstar, mass_cut) & ~self.spurious)
+        if np.isnan(self.mstar).all():
+            raise GalpipeError(
+                f"{self.reader.name}: no cell of Mstar is a number. Write them like 1.5e9 or 1500000000, with no "
+                "thousands separators or units."
+            )
         if not len(rows):
             raise GalpipeError(
                 f"{self.reader.name} has no galaxy with Mstar >= {mass_cut:g} Msun/h. Lower --mass-cut; or, if the "

@@ -10,7 +10,7 @@ import pyarrow as pa
 from galpipe.catalog.galaxies import Catalog
 from galpipe.catalog.origin import find_origin
 from galpipe.catalog.properties import Property
-from galpipe.catalog.subfind import CHUNK, held_properties, read_catalog, read_header
+from galpipe.catalog.subfind import CHUNK, held_properties, read_catalog, read_header, read_omega_b
 from galpipe.tables.table import Cells, TableReader, piece_rows
 
 
@@ -42,7 +42,7 @@ def open_catalog(
         for start in range(0, len(catalog.subhalo), size):
             yield [pa.array(values[start : start + size]) for values in catalog.columns.values()]
 
-    omega_b = header.omega_b or origin.omega_b
+    omega_b = read_omega_b(path) or origin.omega_b
     return TableReader(
         str(path),
         names,

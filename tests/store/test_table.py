@@ -148,6 +148,7 @@ def test_gaps_are_skipped_only_when_asked(frame, work, stored):
         ({"Omega_m": 30}, {}, "between 0 and 1"),
         ({"Omega0": 0.3}, {}, "may both be Omega_m"),
         ({"Mstar": 10.5}, {}, "no galaxy with Mstar >= 5e.08"),
+        ({"Mstar": "1 500 000 000"}, {}, "no cell of Mstar is a number"),
         ({"Mg": 0.5}, {}, "Mg is at most 0.5"),
         ({"z": np.linspace(0, 0.1, 90)}, {}, "not hold the redshifts of snapshots"),
         ({"z": 1}, {"redshifts": [0]}, "only at z = 1"),
