@@ -51,3 +51,8 @@ _OTHERS = [
     Property("Mhost", "Group_M_Crit200", "Msun/h", r"M_\mathrm{200c}"),
 ]
 KNOWN = PROPERTIES | {definition.name: definition for definition in _OTHERS}
+_BY_LOWER_CASE = {name.lower(): definition for name, definition in KNOWN.items()}
+
+
+def known_property(name: str) -> Property | None:
+    return _BY_LOWER_CASE.get(name.lower())

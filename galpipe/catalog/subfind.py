@@ -66,6 +66,10 @@ class SubfindFiles:
         return read_catalog(self.files[0], mass_cut, properties)
 
 
+def is_catalog(path: Path) -> bool:
+    return path.is_file() and (path.suffix.lower() in (".hdf5", ".h5") or h5f.is_hdf5(os.fsencode(path)))
+
+
 def _is_of_host(field: str) -> bool:
     return field.startswith("Group")
 

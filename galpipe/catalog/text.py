@@ -11,6 +11,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 from itertools import islice
 from pathlib import Path
+from statistics import median_high
 from typing import IO, Any
 
 from galpipe.errors import GalpipeError
@@ -22,6 +23,7 @@ WHITESPACE = " "
 SEPARATORS = ("\t", ";", ",", "|", WHITESPACE)
 
 _COMMENT = re.compile(r'[ \t"]*#(?!N/A|[A-Z/0]+[!?])')  # a spreadsheet's #N/A or #DIV/0! starts a row, not a comment
+_NUMBER = re.compile(r"[+-]?[.,]?\d[\d.,]*([eE][+-]?\d+)?")
 _WITH_COMMA = re.compile(r"[+-]?\d*,\d+([eE][+-]?\d+)?")
 _THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2}[,.]\d{3}")
 _WITH_POINT = re.compile(r"[+-]?\d*\.\d+([eE][+-]?\d+)?")
@@ -98,20 +100,50 @@ def sniff(path: Path, known: Callable[[str], object]) -> Dialect:
     return replace(dialect, decimal=_decimal_mark(path, cells))
 
 
+def guess_names(path: Path) -> list[str]:
+    """The header of a table whose names are unknown: the fullest line without numbers that is as wide as the rows."""
+    lines = list(islice(read_lines(path), HEAD))
+    sample = [line for line in lines if _holds_data(line)][: MAX_TITLES + 10]
+    if not sample:
+        return []
+    for separator in SEPARATORS:
+        dialect = Dialect(separator)
+        width = median_high(len(dialect.split(line)) for line in sample[-3:])
+        if width > 1:
+            break
+    best, best_score = [], (0, False)
+    for line in lines:
+        cells = dialect.split(_uncommented(line))
+        if len(cells) != width:
+            continue
+        if not any(map(_NUMBER.fullmatch, cells)):
+            names = list(dict.fromkeys(cell for cell in cells if cell.strip("-")))
+            score = (len(names), _holds_data(line))
+            if score > best_score or (score == best_score and not _holds_data(line)):  # the last of equal comments
+                best, best_score = names, score
+        elif _holds_data(line):
+            break
+    return best
+
+
+def _uncommented(line: str) -> str:
+    return re.sub(r'^ *("?)#+ *', r"\1", line)
+
+
 def _holds_data(line: str) -> bool:
     return bool(line.strip(' \t,;|"\N{NO-BREAK SPACE}')) and not _COMMENT.match(line)
 
 
 def _header(lines: list[str], known: Callable[[str], object]) -> Dialect | None:
-    best, best_score, below = None, (0, False, False), ""
+    best, best_score, below = None, (0, False, False, False), ""
     for index, line in reversed(list(enumerate(lines))):
-        bare = re.sub(r'^ *("?)#+ *', r"\1", line)
+        bare = _uncommented(line)
         for separator in SEPARATORS:
             dialect = Dialect(separator, skip=index + 1, commented=bare != line)
             names = dialect.split(bare)
             if recognised := len({name for name in names if known(name)}):
-                # Of equal lines, the header is as wide as the row under it, and is no comment.
-                score = (recognised, len(names) == len(dialect.split(below)), not dialect.commented)
+                # Of equal lines, the header is as wide as the row under it, is no comment, and has several cells.
+                score = (recognised, len(names) == len(dialect.split(below)), not dialect.commented, len(names) > 1)
                 if score > best_score:
                     best, best_score = replace(dialect, names=tuple(names)), score
         below = line if _holds_data(line) else below

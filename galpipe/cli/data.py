@@ -91,14 +91,17 @@ def mock(
 
 def inspect(
     path: Annotated[
-        Path | None, typer.Argument(help="A raw tree, a work folder, a catalog or a model. Default: the work folder.")
+        Path | None,
+        typer.Argument(
+            help="A raw tree, a work folder, a catalog, a table or a model.", show_default="the work folder"
+        ),
     ] = None,
     work: Work = WORK,
     job: Annotated[
         Path | None, typer.Option(help="The campaign to check a store against. Default: the paper's.")
     ] = None,
 ) -> None:
-    """Show what a raw tree, a store or a model holds, and what a campaign would lack."""
+    """Show what a raw tree, a store or a model holds. For a table, print a survey file to start from."""
     from galpipe.cli.inspection import describe
 
     for line in describe(path or work, job):

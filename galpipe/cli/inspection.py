@@ -1,4 +1,4 @@
-"""What `galpipe inspect` says about a raw tree, a store, a catalog or a model."""
+"""What `galpipe inspect` says about a raw tree, a store, a catalog, a table or a model."""
 
 from collections.abc import Iterator
 from pathlib import Path
@@ -8,7 +8,7 @@ from galpipe.catalog.layout import list_redshifts
 from galpipe.catalog.parameters import read_table
 from galpipe.catalog.properties import MASS_CUT
 from galpipe.catalog.snapshots import Snapshots
-from galpipe.catalog.subfind import held_properties, read_catalog, read_header
+from galpipe.catalog.subfind import held_properties, is_catalog, read_catalog, read_header
 from galpipe.catalog.tree import Holding, find_holdings
 from galpipe.errors import GalpipeError, explain
 from galpipe.store.manifest import Manifest
@@ -19,19 +19,29 @@ PAPER_JOB = Path("jobs/paper.toml")
 
 def describe(path: Path, job: Path | None) -> Iterator[str]:
     if not path.exists():
-        raise GalpipeError(f"{path} does not exist. Name a raw tree, a work folder, a catalog or a model.")
+        raise GalpipeError(f"{path} does not exist. Name a raw tree, a work folder, a catalog, a table or a model.")
     work = path.parent if path == paths.store(path.parent) else path
     if paths.manifest(work).exists():
         yield from _store(work, job or PAPER_JOB)
-    elif path.suffix == ".hdf5":
+    elif not path.is_file():
+        for holding in find_holdings(path):
+            yield from _holding(holding)
+    elif is_catalog(path):
         yield _catalog(path)
-    elif path.is_file():
+    elif _is_model(path):
         from galpipe.model.model import Model
 
         yield Model.load(path).describe()
     else:
-        for holding in find_holdings(path):
-            yield from _holding(holding)
+        from galpipe.tables.draft import draft_survey
+
+        yield from draft_survey(path)
+
+
+def _is_model(path: Path) -> bool:
+    """A safetensors file begins with the length of its header in eight bytes, and then JSON."""
+    with path.open("rb") as file:
+        return path.suffix == ".safetensors" or file.read(9)[4:] == b"\0\0\0\0{"
 
 
 def _catalog(path: Path) -> str:

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable
 
-from galpipe.catalog.properties import KNOWN, PROPERTIES, Property
+from galpipe.catalog.properties import KNOWN, PROPERTIES, Property, known_property
 from galpipe.errors import GalpipeError
 
 PAPER = "paper"  # stands for the paper's 14
@@ -12,11 +12,6 @@ RESERVED = ("simulation", "subhalo", PAPER)
 
 _FIELD = re.compile(r"((?P<name>[A-Za-z]\w*) *= *)?(?P<field>(Subhalo|Group)\w+)(\[(?P<column>\d{1,2})\])?", re.ASCII)
 _MASS_FIELD = re.compile(r"Mass|_M_")
-_BY_LOWER_CASE = {name.lower(): definition for name, definition in KNOWN.items()}
-
-
-def known_property(name: str) -> Property | None:
-    return _BY_LOWER_CASE.get(name.lower())
 
 
 def split_scale(item: str) -> tuple[str, bool | None]:

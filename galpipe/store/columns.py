@@ -9,10 +9,10 @@ import pandas as pd
 
 from galpipe.catalog.galaxies import unusable
 from galpipe.catalog.parameters import SEED, SIX, parameter_name
-from galpipe.catalog.properties import PROPERTIES, Property
+from galpipe.catalog.properties import PROPERTIES, Property, known_property
 from galpipe.errors import GalpipeError
-from galpipe.store.choice import PAPER, RESERVED, in_stored_order, known_property, split_scale
-from galpipe.tables.galaxies import column_numbers
+from galpipe.store.choice import PAPER, RESERVED, in_stored_order, split_scale
+from galpipe.tables.measurement import column_numbers
 from galpipe.tables.table import Cells, TableReader, as_text, split_label
 
 USUAL_PARAMETERS = (*SIX, "Omega_b")

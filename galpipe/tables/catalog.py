@@ -4,7 +4,6 @@ from collections.abc import Callable, Iterator, Mapping
 from functools import cache
 from pathlib import Path
 
-import h5py
 import pyarrow as pa
 
 from galpipe.catalog.galaxies import Catalog
@@ -12,10 +11,6 @@ from galpipe.catalog.origin import find_origin
 from galpipe.catalog.properties import Property
 from galpipe.catalog.subfind import CHUNK, held_properties, read_catalog, read_header, read_omega_b
 from galpipe.tables.table import Cells, TableReader, piece_rows
-
-
-def is_catalog(path: Path) -> bool:
-    return path.is_file() and (path.suffix.lower() in (".hdf5", ".h5") or h5py.is_hdf5(path))
 
 
 def open_catalog(

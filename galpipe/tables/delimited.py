@@ -11,9 +11,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from galpipe.catalog.text import HEAD, WHITESPACE, Dialect, read_lines, sniff
+from galpipe.catalog.text import HEAD, WHITESPACE, Dialect, guess_names, read_lines, sniff
 from galpipe.errors import GalpipeError
-from galpipe.tables.table import TableReader, as_numbers, is_among, piece_rows, stated_in
+from galpipe.tables.table import TableReader, as_numbers, is_among, listed, piece_rows, stated_in
 from galpipe.tables.units import astropy_header, states_no_unit
 
 MAX_ECSV_HEADER = 20_000  # lines
@@ -21,13 +21,14 @@ MAX_BLOCK = 50_000_000  # characters in memory at a time
 _TOTALS = r"(?i)^((grand |sub)?totals?|sum)[ :]*$"
 
 
+class UnknownColumns(GalpipeError):
+    """A table has a header, but none of the names that were looked for."""
+
+
 def open_delimited(path: Path, known: Collection[str]) -> TableReader:
     dialect = sniff(path, partial(is_among, names=known))
     if not dialect.names:
-        raise GalpipeError(
-            f"{path} has no row of column names with any of {', '.join(known)} in its first {HEAD:,} lines. "
-            "Give the columns those names."
-        )
+        raise _no_known_column(path, known)
     names = list(dialect.names)
     while not names[-1]:  # spreadsheets pad rows with separators
         names.pop()
@@ -38,7 +39,7 @@ def open_delimited(path: Path, known: Collection[str]) -> TableReader:
     if _is_unit_row(first, dialect, known):
         units = _row_units(f"{path}, line {line}", first, below=next(rows, (0, []))[1])
         dialect = replace(dialect, skip=line)
-    return TableReader(str(path), names, units, partial(_pieces, path, dialect), dialect.decimal, is_text=True)
+    return TableReader(str(path), names, units, partial(delimited_pieces, path, dialect), dialect.decimal, is_text=True)
 
 
 def open_ecsv(path: Path, known: Collection[str]) -> TableReader:
@@ -48,13 +49,25 @@ def open_ecsv(path: Path, known: Collection[str]) -> TableReader:
     header = next(islice(read_lines(path), len(lines), None), "")
     if dialect.split(header) != [" ".join(name.split()) for name in units]:
         raise GalpipeError(f"{path}, line {dialect.skip}: these are not the columns that its ECSV header lists.")
-    pieces = partial(_pieces, path, dialect)
+    pieces = partial(delimited_pieces, path, dialect)
     return TableReader(str(path), dialect.names, list(units.values()), pieces, is_text=True, **stated_in(metadata))
+
+
+def _no_known_column(path: Path, known: Collection[str]) -> GalpipeError:
+    if names := guess_names(path):
+        return UnknownColumns(
+            f"{path} has the columns {listed(names)}, but none of {', '.join(known)}. Rename them, or say which is "
+            "which in a survey file: `galpipe inspect` prints one to start from."
+        )
+    return GalpipeError(
+        f"{path} has no row of column names that galpipe can find in its first {HEAD:,} lines, with any of "
+        f"{', '.join(known)}. Add one, or name the columns under [layout] in a survey file."
+    )
 
 
 def _is_unit_row(row: list[str], dialect: Dialect, known: Collection[str]) -> bool:
     """Text, and no number, under the names of the properties."""
-    if len(row) < len(dialect.names):
+    if len(row) < len(dialect.names) or any(cell.startswith(("<", ">")) for cell in row):  # limits are data
         return False
     cells = [cell for name, cell in zip(dialect.names, row, strict=False) if is_among(name, known)]
     values, first_text = as_numbers(pa.array(cells), dialect.decimal)
@@ -77,7 +90,7 @@ def _row_units(where: str, row: list[str], below: list[str]) -> list[str]:
     return [unit.removeprefix("[").removesuffix("]") for unit in row]
 
 
-def _pieces(path: Path, dialect: Dialect) -> Iterator[list[pa.Array]]:
+def delimited_pieces(path: Path, dialect: Dialect) -> Iterator[list[pa.Array]]:
     width = len(dialect.names)
     for lines, rows in _rows(path, dialect):
         keep = _hold_data(rows, dialect)
@@ -99,7 +112,7 @@ def _pieces(path: Path, dialect: Dialect) -> Iterator[list[pa.Array]]:
 def _rows(path: Path, dialect: Dialect) -> Iterator[tuple[np.ndarray, pa.ListArray]]:
     """Line numbers and lists of cells. Arrow splits lines without quotes, several times faster than `csv` does."""
     lines, done = islice(read_lines(path), dialect.skip, None), dialect.skip
-    while block := _next_block(lines, piece_rows(dialect.names)):
+    while block := next_block(lines, piece_rows(dialect.names)):
         if any('"' in line for line in block):
             numbers, rows, done = _split_quoted(path, chain(block, lines), len(block), done, dialect.separator)
         else:
@@ -108,7 +121,7 @@ def _rows(path: Path, dialect: Dialect) -> Iterator[tuple[np.ndarray, pa.ListArr
         yield numbers, rows
 
 
-def _next_block(lines: Iterator[str], count: int) -> list[str]:
+def next_block(lines: Iterator[str], count: int) -> list[str]:
     block, characters = [], MAX_BLOCK
     for line in islice(lines, count):
         block.append(line)

@@ -1,6 +1,8 @@
 """A user's galaxies, wherever they are: their own cells to pass on, and their properties in galpipe's units."""
 
 from collections.abc import Callable, Collection, Iterator, Mapping
+from dataclasses import replace
+from functools import partial
 from itertools import islice
 from os import PathLike
 from pathlib import Path
@@ -13,15 +15,19 @@ import pyarrow.compute as pc
 
 from galpipe.catalog.layout import nearest
 from galpipe.catalog.properties import KNOWN, MASS_CUT, Property
-from galpipe.catalog.text import HEAD, read_lines, unpacked
+from galpipe.catalog.subfind import is_catalog
+from galpipe.catalog.text import HEAD, guess_names, read_lines, unpacked
 from galpipe.errors import GalpipeError
 from galpipe.tables.binary import open_fits, open_parquet
-from galpipe.tables.catalog import is_catalog, open_catalog
-from galpipe.tables.delimited import open_delimited, open_ecsv
+from galpipe.tables.catalog import open_catalog
+from galpipe.tables.converted import converted_frame
+from galpipe.tables.delimited import UnknownColumns, open_delimited, open_ecsv
+from galpipe.tables.measurement import Measurement
 from galpipe.tables.memory import open_astropy, open_frame
+from galpipe.tables.regular import open_regular
 from galpipe.tables.standard import has_readme, is_ipac, is_journal, open_text, open_votable
+from galpipe.tables.survey import Layout, Survey, SurveySource
 from galpipe.tables.table import Cells, TableReader, as_numbers, as_text, piece_rows
-from galpipe.tables.units import HUBBLE, Conversion, conversion
 
 if TYPE_CHECKING:
     from astropy.table import Table
@@ -39,19 +45,27 @@ _OPENERS = {
 
 
 def read_galaxies(
-    source: Source, *, z: float | None = None, mass_cut: float = MASS_CUT, whole: bool = False
+    source: Source,
+    survey: SurveySource = None,
+    *,
+    z: float | None = None,
+    mass_cut: float = MASS_CUT,
+    whole: bool = False,
 ) -> pd.DataFrame:
     """Galaxies as a DataFrame, with galpipe's names and units. Each conversion is printed.
 
     Args:
         source: The path of a SUBFIND catalog or of a table, a DataFrame, or an astropy Table.
+        survey: The path of a survey file, or a dict of its content, for a table with other names, units or marks.
         z: The galaxies' redshift, if the source states none. Physical lengths need it, and take it to be 0 otherwise.
         mass_cut: For a catalog, the least stellar mass of a galaxy, in Msun/h. A table keeps all its rows.
         whole: For one chunk of a catalog, whether to read all the chunks beside it.
 
     Returns:
-        The source's columns in their order. Those that are known properties are renamed and converted, and have NaN
-        for a missing value. `attrs` has `synthetic`, and `z` and `suite` where they are known.
+        The source's columns in their order. Those that are properties are renamed and converted, and have NaN for a
+        missing value. A property X with errors is followed by `e_X`, in X's unit, and one with limits by `l_X`, which
+        holds "<", ">" or "". `attrs` has `synthetic`, and `z`, `suite` and `systematics` where they are known.
+        A model reads this frame, without the survey file, as it reads the source with it.
 
     Example:
         >>> frame = pd.DataFrame({"name": ["NGC 1"], "mstar [1e10 Msun/h]": [2.0]})
@@ -59,41 +73,63 @@ def read_galaxies(
         The frame: Mstar is converted from 1e10 Msun/h (times 1e+10).
             name         Mstar
         0  NGC 1  2.000000e+10
+        >>> frame = pd.DataFrame({"Vflat": [120, 0], "dV": [6, 0]})
+        >>> read_galaxies(frame, {"Vmax": {"column": "Vflat", "unit": "km/s", "error": "dV", "missing": [0]}})
+            Vmax  e_Vmax
+        0  120.0     6.0
+        1    NaN     NaN
     """
-    reader = open_galaxies(source, {}, mass_cut=mass_cut, whole=whole, notify=print)
+    reader = open_galaxies(source, {}, survey=survey, mass_cut=mass_cut, whole=whole, notify=print)
     z = stated_redshift(reader, z)
-    columns = find_columns(reader, KNOWN)
-    numbers = read_numbers(reader, KNOWN, z or 0.0, print)
-    if z is None and any(_conversion(reader, KNOWN[name], index, 0.0).uses_z for name, index in columns.items()):
+    wanted = KNOWN | _own_properties(reader)
+    measurements = find_measurements(reader, wanted, z or 0.0)
+    numbers = read_numbers(reader, wanted, z or 0.0, print)
+    if z is None and any(measurement.convert.uses_z for measurement in measurements):
         z = 0.0  # so that a model of another redshift refuses lengths that were converted for this one
 
-    frame = reader.frame().copy(deep=False)
-    labels = list(frame.columns)
-    for name, index in columns.items():
-        frame.isetitem(index, numbers[name].to_numpy())
-        labels[index] = name
-    frame.columns = pd.Index(labels)
+    frame = converted_frame(reader, measurements, numbers)
     stated = {"z": z, "suite": reader.suite, "mass_cut": reader.mass_cut, "synthetic": reader.synthetic}
     frame.attrs.update({key: value for key, value in stated.items() if value is not None})
     return frame
+
+
+def _own_properties(reader: TableReader) -> dict[str, Property]:
+    """The survey file's other sections. galpipe has no unit for them, so they keep theirs."""
+    names = [name for name in reader.survey.sections if name not in KNOWN]
+    if names:
+        print(f"{reader.survey.name}: galpipe does not know {', '.join(names)}, so the unit stays as it is.")
+    return {name: Property(name, unit=reader.stated_unit(name), logarithmic=False) for name in names}
 
 
 def open_galaxies(
     source: Source,
     wanted: Mapping[str, Property],
     *,
+    survey: SurveySource = None,
     mass_cut: float = MASS_CUT,
     whole: bool = False,
     notify: Notify = print,
 ) -> TableReader:
     """Open a source without reading its rows. `mass_cut` and `whole` apply to SUBFIND catalogs alone."""
+    survey = Survey.read(survey)
+    if not isinstance(source, str | PathLike):
+        reader = _open_object(source)
+    elif is_catalog(Path(source)):
+        reader = open_catalog(Path(source), wanted, mass_cut, whole, notify)
+    else:
+        opener = open_any_table if survey.sections else open_table  # so that a wrong column is the survey's fault
+        reader = opener(Path(source), dict.fromkeys([*(wanted or KNOWN), *survey.number_columns]), survey.layout)
+    reader = replace(reader, survey=survey, systematics=reader.systematics | survey.systematics)
+    for name, section in survey.sections.items():
+        reader.require_column(section.column or name, f"{survey.name}: [{name}]")
+    for label in survey.ignore:
+        reader.require_column(label, f"{survey.name}: ignore")
+    return reader
+
+
+def _open_object(source: object) -> TableReader:
     if isinstance(source, pd.DataFrame):
         return open_frame(source)
-    if isinstance(source, str | PathLike):
-        path = Path(source)
-        if is_catalog(path):
-            return open_catalog(path, wanted, mass_cut, whole, notify)
-        return open_table(path, wanted or KNOWN)
     from astropy.table import Table
 
     if isinstance(source, Table):
@@ -101,8 +137,11 @@ def open_galaxies(
     raise GalpipeError(f"Galaxies cannot be read from a {type(source).__name__}. Give a path, a DataFrame or a Table.")
 
 
-def open_table(path: Path, known: Collection[str]) -> TableReader:
-    """The format is told by the file's first bytes or lines, and the header by its `known` column names."""
+def open_table(path: Path, known: Collection[str], layout: Layout | None = None) -> TableReader:
+    """The format is told by the file's first bytes or lines, and the header by its `known` column names.
+
+    `layout` replaces the header of a plain text table. Other formats describe themselves, and do without it.
+    """
     if not path.exists():
         raise GalpipeError(f"{path}: No such file or directory. Check the path.")
     if not path.is_file():
@@ -114,6 +153,8 @@ def open_table(path: Path, known: Collection[str]) -> TableReader:
     for mark, opener in _OPENERS.items():
         if start.startswith(mark):
             return opener(path, known)
+    if layout:
+        return open_regular(path, layout)
     head = list(islice(read_lines(path), HEAD))
     if is_journal(head):
         return open_text(path, "cds")
@@ -122,6 +163,14 @@ def open_table(path: Path, known: Collection[str]) -> TableReader:
     if is_ipac(head):
         return open_text(path, "ipac")
     return open_delimited(path, known)
+
+
+def open_any_table(path: Path, known: Collection[str], layout: Layout | None = None) -> TableReader:
+    """As `open_table`, but also where the header has none of the `known` names."""
+    try:
+        return open_table(path, known, layout)
+    except UnknownColumns:
+        return open_table(path, guess_names(path))
 
 
 def stated_redshift(reader: TableReader, z: float | None) -> float | None:
@@ -139,59 +188,64 @@ def find_columns(reader: TableReader, names: Collection[str]) -> dict[str, int]:
     return {name: index for name, index in positions.items() if index is not None}
 
 
+def find_measurements(reader: TableReader, wanted: Mapping[str, Property], z: float) -> list[Measurement]:
+    """One for each wanted property that the table has."""
+    return [Measurement(reader, wanted[name], index, z, wanted) for name, index in find_columns(reader, wanted).items()]
+
+
+def no_numbers(reader: TableReader, wanted: Mapping[str, Property], z: float) -> pd.DataFrame:
+    """A frame without rows, whose columns are those that every piece will have. No row is read for it."""
+    names = [name for measurement in find_measurements(reader, wanted, z) for name in measurement.names]
+    return pd.DataFrame(columns=names, dtype=float)
+
+
 def read_numbers(reader: TableReader, wanted: Mapping[str, Property], z: float, notify: Notify) -> pd.DataFrame:
     """The numbers of all the pieces."""
     pieces = [numbers for _, numbers in read_pieces(reader, wanted, z, notify)]
-    if not pieces:
-        return pd.DataFrame(columns=list(find_columns(reader, wanted)), dtype=float)
-    return pd.concat(pieces, ignore_index=True)
+    return pd.concat(pieces, ignore_index=True) if pieces else no_numbers(reader, wanted, z)
 
 
 def read_pieces(
     reader: TableReader, wanted: Mapping[str, Property], z: float, notify: Notify
 ) -> Iterator[tuple[Cells, pd.DataFrame]]:
-    """For each piece of the table: the cells of all its columns, and the numbers in those that are `wanted`.
+    """For each piece of the table: the cells of all its columns, and the numbers of the properties that are `wanted`.
 
-    The numbers are in the units of `wanted`, with NaN for a missing value, and are indexed from 0 in each piece.
+    The numbers have the columns that `Measurement` lists, and are indexed from 0 in each piece.
     A table in memory is one piece, and a table without rows has none.
     """
-    columns = find_columns(reader, wanted)
-    conversions = {name: _conversion(reader, wanted[name], index, z) for name, index in columns.items()}
-    for name, convert in conversions.items():
-        if convert != Conversion():
-            assumption = f", assuming h = {HUBBLE}" if convert.assumes_h else ""
-            unit = reader.unit(columns[name])
-            steps = "10 to the power of each value, times" if convert.logarithmic else "times"
-            notify(f"{reader.name}: {name} is converted from {unit} ({steps} {convert.factor:g}{assumption}).")
+    measurements = find_measurements(reader, wanted, z)
+    for measurement in measurements:
+        for note in measurement.notes():
+            notify(f"{reader.name}: {note}")
+    done, remarked = 0, set()
 
-    done, with_text = 0, set()
+    def remark(cells: Cells, index: int, row: int, fault: str) -> None:
+        if index not in remarked:
+            remarked.add(index)
+            cell = as_text(cells[index].slice(row, 1))[0].as_py()
+            notify(
+                f"{reader.name}, row {done + row + 1}: {cell!r:.40} in {reader.names[index]} {fault}. "
+                "Such cells count as missing."
+            )
+
     for cells in _without_short_pieces(reader):
-        numbers = {}
-        for name, index in columns.items():
-            values, text_row = column_numbers(reader, cells, index)
-            numbers[name] = conversions[name](values)
-            if text_row is not None and name not in with_text:
-                with_text.add(name)
-                notify(
-                    f"{reader.name}, row {done + text_row + 1}: {as_text(cells[index])[text_row].as_py()!r:.40} in "
-                    f"{name} is not a number like 1234{reader.decimal}5. Such cells count as missing."
-                )
-            if reader.decimal == ",":  # the output has decimal points
-                cells = list(cells)
-                cells[index] = pc.if_else(pd.isna(values), cells[index], pc.replace_substring(cells[index], ",", "."))
+        numbers: dict[str, np.ndarray] = {}
+        for measurement in measurements:
+            numbers |= measurement.numbers(cells, partial(remark, cells))
+        if reader.decimal == ",":
+            cells = _with_decimal_points(cells, {index for each in measurements for index in each.positions})
         piece = pd.DataFrame(numbers, copy=False) if numbers else pd.DataFrame(index=range(len(cells[0])))
         done += len(piece)
         yield cells, piece
 
 
-def column_numbers(reader: TableReader, cells: Cells, index: int) -> tuple[np.ndarray, int | None]:
-    """As `as_numbers` gives them, in the table's own unit."""
-    values, text_row = as_numbers(cells[index], reader.decimal)
-    mask = f"{reader.names[index]}.mask"  # how astropy stores a masked column
-    if mask in reader.names:
-        masked, _ = as_numbers(cells[reader.names.index(mask)])
-        values = np.where(masked == 1, np.nan, values)
-    return values, text_row
+def _with_decimal_points(cells: Cells, positions: Collection[int]) -> Cells:
+    """As the output has them."""
+    cells = list(cells)
+    for index in positions:
+        values, _ = as_numbers(cells[index], ",")
+        cells[index] = pc.if_else(pd.isna(values), cells[index], pc.replace_substring(cells[index], ",", "."))
+    return cells
 
 
 def _without_short_pieces(reader: TableReader) -> Iterator[Cells]:
@@ -209,14 +263,3 @@ def _without_short_pieces(reader: TableReader) -> Iterator[Cells]:
             held = cells
     if held:
         yield held
-
-
-def _conversion(reader: TableReader, definition: Property, index: int, z: float) -> Conversion:
-    unit = reader.unit(index)
-    try:
-        return conversion(definition, unit, z)
-    except ValueError as error:
-        raise GalpipeError(
-            f"{reader.name}: {definition.name} is in {unit!r:.60}, which {error}. "
-            "Convert the column, or correct its unit."
-        ) from error

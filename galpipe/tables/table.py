@@ -5,6 +5,7 @@ import re
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
+from difflib import get_close_matches
 from numbers import Real
 from typing import Any
 
@@ -15,9 +16,11 @@ import pyarrow.compute as pc
 
 from galpipe.catalog.properties import Property
 from galpipe.errors import GalpipeError
+from galpipe.tables.survey import Survey
 
 PIECE_CELLS = 1_500_000
 MAX_COLUMNS = 5000
+MAX_LISTED = 12  # names in a message
 
 NUMBER = r"^[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?$"
 BLANK = r"(?i)^(|-*|\.\.\.|\?|[+-]?nan|#?n/?a|null|none)$"
@@ -44,21 +47,61 @@ class TableReader:
     parameters: dict[str, float] = field(default_factory=dict)  # those that a model may be given; never its targets
     catalog_id: str | None = None  # the same for all the chunks of one SUBFIND catalog
     mass_cut: float | None = None  # known only for galaxies that galpipe itself took from catalogs
+    survey: Survey = field(default_factory=Survey)
+    systematics: dict[str, float] = field(default_factory=dict)  # by property, in dex: shared by all the rows
+    lognormal: Collection[str] = ()  # properties whose errors `read_galaxies` took out of dex
 
     def __post_init__(self) -> None:
         if len(self.names) > MAX_COLUMNS:
             raise GalpipeError(f"{self.name} has over {MAX_COLUMNS:,} columns, the limit. Drop those you do not need.")
 
     def find(self, name: str) -> int | None:
-        """The position of the column called `name`, in any letter case and with or without a unit."""
-        found = [index for index, label in enumerate(self.names) if label == name or is_among(label, [name])]
+        """The position of a property's column: the one that the survey file gives it, or else the one of its name."""
+        if column := self.survey.section(name).column:
+            return self.require_column(column, f"{self.survey.name}: [{name}] column")
+        given_away = [section.column for section in self.survey.sections.values() if section.column]
+        return self._only(name, [index for index in self._called(name) if self._is_free(index, given_away)])
+
+    def find_column(self, label: str) -> int | None:
+        """The position of the column called exactly `label`, or else so in any letter case and with any unit."""
+        exact = [index for index, other in enumerate(self.names) if other == label]
+        return self._only(label, exact or self._called(label))
+
+    def require_column(self, label: str, where: str) -> int:
+        """`where` is the key of the survey file that names it."""
+        index = self.find_column(label)
+        if index is None:
+            raise self.no_column(label, where)
+        return index
+
+    def no_column(self, label: str, where: str) -> GalpipeError:
+        close = get_close_matches(label, self.names, n=1)
+        remedy = f"Did you mean {close[0]!r}?" if close else f"Choose from {listed(self.names)}."
+        return GalpipeError(f"{where}: {self.name} has no column {label!r:.80}. {remedy}")
+
+    def is_ignored(self, index: int) -> bool:
+        return any(self.find_column(label) == index for label in self.survey.ignore)
+
+    def _is_free(self, index: int, given_away: list[str]) -> bool:
+        return not self.is_ignored(index) and all(self.find_column(label) != index for label in given_away)
+
+    def _called(self, name: str) -> list[int]:
+        return [index for index, label in enumerate(self.names) if is_among(label, [name])]
+
+    def _only(self, name: str, found: list[int]) -> int | None:
         if len(found) > 1:
             labels = " and ".join(repr(self.names[index]) for index in found[:2])
             raise GalpipeError(f"{self.name}: the columns {labels} may both be {name}. Rename or drop one.")
         return found[0] if found else None
 
     def unit(self, index: int) -> str:
+        """What the table itself states."""
         return self.units[index] or split_label(self.names[index])[1]
+
+    def stated_unit(self, name: str) -> str:
+        """A property's, by the survey file or else by the table."""
+        index = self.find(name)
+        return self.survey.section(name).unit or ("" if index is None else self.unit(index))
 
     def assumed_units(self, wanted: Mapping[str, Property]) -> dict[str, str]:
         """The unit of each wanted column for which the table states none."""
@@ -66,8 +109,7 @@ class TableReader:
             return {}
         assumed = {}
         for name, definition in wanted.items():
-            index = self.find(name)
-            if definition.unit and index is not None and not self.unit(index):
+            if definition.unit and self.find(name) is not None and not self.stated_unit(name):
                 assumed[name] = definition.unit
         return assumed
 
@@ -84,17 +126,20 @@ class TableReader:
             return self.in_memory()
         columns = self.all_cells()
         if self.is_text and len(columns[0]):
-            columns = [_typed(cells, self.decimal) for cells in columns]
+            columns = [as_typed(cells, self.decimal) for cells in columns]
         return pd.concat([as_series(cells) for cells in columns], axis=1).set_axis(list(self.names), axis=1)
 
 
 def stated_in(metadata: Mapping[Any, Any]) -> dict[str, Any]:
-    """The redshift and the mark of mock data in a table's metadata, as arguments for a TableReader."""
+    """What a table's metadata say, as arguments for a TableReader. `read_galaxies` writes the last two."""
     values = {str(key).lower(): value for key, value in metadata.items()}
     z = values.get("z", values.get("redshift"))
+    systematics, lognormal = values.get("systematics"), values.get("lognormal")
     return {
         "redshift": float(z) if isinstance(z, Real) and math.isfinite(z) else None,
         "synthetic": str(values.get("synthetic")) in ("True", "1"),
+        "systematics": dict(systematics) if isinstance(systematics, Mapping) else {},
+        "lognormal": lognormal if isinstance(lognormal, list) else (),
     }
 
 
@@ -113,7 +158,13 @@ def split_label(label: str) -> tuple[str, str]:
 
 
 def is_among(label: str, names: Collection[str]) -> bool:
-    return split_label(label)[0].casefold() in map(str.casefold, names)
+    spellings = split_label(label)[0].casefold(), label.casefold()
+    return any(name.casefold() in spellings for name in names)
+
+
+def listed(names: Sequence[str]) -> str:
+    more = f" and {len(names) - MAX_LISTED:,} more" if len(names) > MAX_LISTED else ""
+    return ", ".join(f"{name:.40}" for name in names[:MAX_LISTED]) + more
 
 
 def as_series(cells: pa.Array) -> pd.Series:
@@ -160,7 +211,7 @@ def as_numbers(cells: pa.Array, decimal: str = ".") -> tuple[np.ndarray, int | N
     return values, first if first >= 0 else None
 
 
-def _typed(text: pa.Array, decimal: str) -> pa.Array:
+def as_typed(text: pa.Array, decimal: str) -> pa.Array:
     """A column of text as flags or numbers, if that is all that it holds. Names such as 007 stay text."""
     if pc.any(pc.match_substring_regex(text, r"^ *0\d+ *$")).as_py():
         return text

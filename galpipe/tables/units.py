@@ -51,6 +51,8 @@ def conversion(definition: Property, unit: str, z: float) -> Conversion:
     target = definition.unit
     if unit == target or states_no_unit(unit):
         return Conversion()
+    if unit == f"dex({target})":
+        return Conversion(logarithmic=True)
     frame = _FRAME.search(unit) if target == "kpc/h" else None
     try:
         stated, power_of_h, logarithmic = _parse(_FRAME.sub("", unit) if frame else unit)

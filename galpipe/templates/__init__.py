@@ -1,9 +1,9 @@
-"""The job, site and sbatch files that come with galpipe."""
+"""The job, site, sbatch and survey files that come with galpipe."""
 
 from pathlib import Path
 
 TEMPLATES = Path(__file__).parent
-FOLDERS = ("jobs", "hpc", "slurm")
+FOLDERS = ("jobs", "hpc", "slurm", "surveys")
 
 
 def locate(path: Path) -> Path:

@@ -72,6 +72,8 @@ def test_a_table_saved_another_way_gives_the_same_galaxies(path, text):
     [
         ("", "no row of column names"),
         ("1e9,2\n2e9,3\n", "no row of column names.*Mstar, Rstar"),
+        ("A title of five words\nName,logM,Re\na,9.5,2\n", "has the columns Name, logM, Re, but none of Mstar"),
+        ("# made by me\n# name logM Re\na 9.5 2\n", "has the columns name, logM, Re, but"),
         ("id,Mstar,Rstar\n\na,1e9,2\nb,1e9\n", "line 4: 2 cells under 3"),
         ("id,Mstar,Rstar\na,1,5e9,2,25\n", "line 2: 5 cells under 3"),
         ("id Mstar Rstar\nNGC 1 1e9 2\n", "line 2: 4 cells under 3"),

@@ -1,0 +1,42 @@
+"""Text tables whose layout a survey file states, because their own header is wrong or absent."""
+
+from collections.abc import Iterator
+from functools import partial
+from itertools import accumulate, islice, pairwise
+from pathlib import Path
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from galpipe.catalog.text import Dialect, read_lines
+from galpipe.errors import GalpipeError
+from galpipe.tables.delimited import delimited_pieces, next_block
+from galpipe.tables.survey import Layout
+from galpipe.tables.table import TableReader, piece_rows
+
+
+def open_regular(path: Path, layout: Layout) -> TableReader:
+    if layout.widths:
+        pieces = partial(_fixed_pieces, path, layout)
+    else:
+        pieces = partial(delimited_pieces, path, Dialect(layout.separator, names=layout.columns, skip=layout.skip))
+    return TableReader(str(path), layout.columns, layout.units or [""] * len(layout.columns), pieces, is_text=True)
+
+
+def _fixed_pieces(path: Path, layout: Layout) -> Iterator[list[pa.Array]]:
+    edges = [0, *accumulate(layout.widths)]
+    lines, done = islice(read_lines(path), layout.skip, None), layout.skip
+    while block := next_block(lines, piece_rows(layout.columns)):
+        rows = []
+        for number, line in enumerate(block, start=done + 1):
+            if not line.strip(" -=") or line.lstrip().startswith("#"):
+                continue
+            if line[edges[-1] :].strip():
+                raise GalpipeError(
+                    f"{path}, line {number}: it runs past the {edges[-1]} characters of the survey file's layout. "
+                    "Correct its `widths` or `skip`."
+                )
+            rows.append(line)
+        done += len(block)
+        text = pa.array(rows, pa.string())
+        yield [pc.utf8_trim_whitespace(pc.utf8_slice_codeunits(text, start, stop)) for start, stop in pairwise(edges)]
