@@ -14,7 +14,7 @@ from galpipe.tables.marks import USUAL_MARKS
 from galpipe.tables.measurement import column_numbers, error_positions, limit_positions
 from galpipe.tables.standard import Unreadable, blank_separated_layout
 from galpipe.tables.survey import Layout
-from galpipe.tables.table import Cells, TableReader, as_text, is_among, split_label
+from galpipe.tables.table import Cells, TableReader, as_text, split_label
 from galpipe.tables.units import conversion
 
 WIDTH = 116
@@ -52,7 +52,7 @@ def draft_survey(path: Path) -> Iterator[str]:
     marks = [mark for mark in USUAL_MARKS if any(_holds(reader, cells, index, mark) for index in range(len(cells)))]
     yield ""
     yield f'{"" if marks else "# "}missing = {marks or [-99]}  # marks for "not measured", in any column'
-    by_name = [reader.names[index] for name in KNOWN for index in _named(reader, name)]
+    by_name = [reader.names[index] for name in KNOWN for index in reader.called(name)]
     yield f"# ignore = {json.dumps(by_name, ensure_ascii=False)}  # columns that are not what their names suggest"
     if layout:
         yield from _layout(layout)
@@ -111,17 +111,13 @@ def _layout(layout: Layout) -> Iterator[str]:
         yield "]"
 
 
-def _named(reader: TableReader, name: str) -> list[int]:
-    return [index for index, label in enumerate(reader.names) if is_among(label, [name])]
-
-
 def _likely(reader: TableReader, name: str) -> list[int]:
     bare = [re.sub(r"[^a-z0-9*]", "", _LOGARITHM.sub("", split_label(label)[0]).lower()) for label in reader.names]
     return [index for index, label in enumerate(bare) if name in OTHER_NAMES and re.fullmatch(OTHER_NAMES[name], label)]
 
 
 def _section(reader: TableReader, cells: Cells, definition: Property) -> Iterator[str]:
-    named = _named(reader, definition.name)
+    named = reader.called(definition.name)
     candidates = named or _likely(reader, definition.name)
     if not candidates:
         return

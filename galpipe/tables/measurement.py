@@ -62,13 +62,12 @@ class Measurement:
 
     For a property X it gives these columns, all but the first only where the table has what they need:
 
-    ======= ==========================================================================================================
-    X       in the property's unit; NaN where it is missing
-    e_X     the 1-sigma error: in dex for a logarithmic property, and otherwise in its unit; NaN where it is unknown
-    std_X   the same error in the property's unit, where it is normal although the property is logarithmic.
-            Then e_X = std_X / (|X| ln 10), which is infinite for X = 0, and X may be negative
-    l_X     -1 for an upper limit, +1 for a lower limit, 0 for a measurement
-    ======= ==========================================================================================================
+    - X: in the property's unit; NaN where it is missing.
+    - e_X: the 1-sigma error, in dex for a logarithmic property and otherwise in its unit; NaN where it is unknown,
+      and for a limit.
+    - std_X: the same error in the property's unit, where it is normal although the property is logarithmic. Then
+      e_X = std_X / (|X| ln 10), which is infinite for X = 0, and a negative X that has an error is a measurement.
+    - l_X: -1 for an upper limit, +1 for a lower limit, 0 for a measurement.
     """
 
     def __init__(self, reader: TableReader, definition: Property, index: int, z: float, taken: Collection[str]) -> None:
@@ -253,8 +252,7 @@ def _named_after(reader: TableReader, index: int, patterns: Collection[str]) -> 
     """Brackets may hold a unit, as in Vmax [km/s], or be part of the name, as in L[3.6]."""
     label = reader.names[index]
     for stem in (label, split_label(label)[0]):
-        names = [pattern.format(stem) for pattern in patterns]
-        found = [position for position, other in enumerate(reader.names) if is_among(other, names)]
+        found = [position for pattern in patterns for position in reader.called(pattern.format(stem))]
         if found := [position for position in found if not reader.is_ignored(position)]:
             return found
     return []

@@ -6,6 +6,7 @@ from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from difflib import get_close_matches
+from functools import cached_property
 from numbers import Real
 from typing import Any
 
@@ -60,12 +61,12 @@ class TableReader:
         if column := self.survey.section(name).column:
             return self.require_column(column, f"{self.survey.name}: [{name}] column")
         given_away = [section.column for section in self.survey.sections.values() if section.column]
-        return self._only(name, [index for index in self._called(name) if self._is_free(index, given_away)])
+        return self._only(name, [index for index in self.called(name) if self._is_free(index, given_away)])
 
     def find_column(self, label: str) -> int | None:
         """The position of the column called exactly `label`, or else so in any letter case and with any unit."""
         exact = [index for index, other in enumerate(self.names) if other == label]
-        return self._only(label, exact or self._called(label))
+        return self._only(label, exact or self.called(label))
 
     def require_column(self, label: str, where: str) -> int:
         """`where` is the key of the survey file that names it."""
@@ -85,8 +86,17 @@ class TableReader:
     def _is_free(self, index: int, given_away: list[str]) -> bool:
         return not self.is_ignored(index) and all(self.find_column(label) != index for label in given_away)
 
-    def _called(self, name: str) -> list[int]:
-        return [index for index, label in enumerate(self.names) if is_among(label, [name])]
+    def called(self, name: str) -> list[int]:
+        """The positions of all the columns of this name, in any letter case and with any unit."""
+        return self._by_spelling.get(name.casefold(), [])
+
+    @cached_property
+    def _by_spelling(self) -> dict[str, list[int]]:
+        positions: dict[str, list[int]] = {}
+        for index, label in enumerate(self.names):
+            for spelling in _spellings(label):
+                positions.setdefault(spelling, []).append(index)
+        return positions
 
     def _only(self, name: str, found: list[int]) -> int | None:
         if len(found) > 1:
@@ -158,8 +168,11 @@ def split_label(label: str) -> tuple[str, str]:
 
 
 def is_among(label: str, names: Collection[str]) -> bool:
-    spellings = split_label(label)[0].casefold(), label.casefold()
-    return any(name.casefold() in spellings for name in names)
+    return not _spellings(label).isdisjoint(map(str.casefold, names))
+
+
+def _spellings(label: str) -> set[str]:
+    return {split_label(label)[0].casefold(), label.casefold()}
 
 
 def listed(names: Sequence[str]) -> str:

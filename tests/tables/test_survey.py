@@ -2,6 +2,7 @@
 
 import re
 import tomllib
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -323,3 +324,13 @@ def test_real_catalogs_as_they_were_downloaded(real_data, tmp_path, monkeypatch,
     draft = "\n".join(describe(table, None))
     guessed = re.sub(r"# (?=\[|column|unit|error)", "", draft[: draft.index("# A section for")])
     assert len(numbers(table, tomllib.loads(guessed))) == len(found)
+
+
+def test_the_manuals_survey_file_is_valid():
+    page = (Path(__file__).parents[2] / "docs/tables.md").read_text()
+    survey = tomllib.loads(re.search(r"```toml\n(.*?)```", page, re.DOTALL)[1])
+    frame = pd.DataFrame(
+        [[4, 0.4, 0, 4, -1, 12, 11]], columns=["L[3.6]", "e_L[3.6]", "logSFR", "source", "FeH", "V", "J"]
+    )
+    expected = {"Mstar": [2e9 * H], "SFR": [1], "l_SFR": [-1], "Zstar": [0.00127], "e_Zstar": [0.1]}
+    assert_same(numbers(frame, survey).drop(columns=["e_Mstar", "std_Mstar"]), expected)
