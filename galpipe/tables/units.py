@@ -48,7 +48,7 @@ def conversion(definition: Property, unit: str, z: float) -> Conversion:
     >>> conversion(Property("Rstar", unit="kpc/h"), "Mpc/h", z=0).factor
     1000.0
     """
-    target = definition.unit
+    unit, target = " ".join(unit.split()), definition.unit
     if unit == target or states_no_unit(unit):
         return Conversion()
     if unit == f"dex({target})":

@@ -12,6 +12,7 @@ from tests.catalog.trees import HEADER
 ROW = "LH_0 0.3 0.8 1 2 3 4 67"
 
 
+@pytest.mark.slow
 def test_every_real_table_has_the_right_name_on_every_column(real_data):
     paths = sorted((real_data / "params").glob("CosmoAstroSeed_*"))
     assert len(paths) == 19

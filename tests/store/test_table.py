@@ -178,6 +178,7 @@ def test_tables_and_catalogs_never_replace_each_other(frame, work, stored, inges
 
 
 @pytest.mark.slow
+@pytest.mark.slow
 def test_the_command_takes_a_table(frame, tmp_path, work):
     frame.to_parquet(tmp_path / "t.parquet")
     assert "--suite NAME" in run("galpipe", "ingest", tmp_path / "t.parquet", "--work", work, status=1)

@@ -50,6 +50,15 @@ def test_a_column_of_any_kind_gives_its_numbers(dtype):
     np.testing.assert_equal(numbers_of(pd.DataFrame({"Vmax": values}))["Vmax"].to_numpy(), [1.5, np.nan, 3])
 
 
+def test_a_big_endian_table_gives_its_numbers_through_pandas_too(tmp_path):
+    Table({"Mstar": [1e9, 2e9], "Vmax": [90, 110], "id": MaskedColumn([7, 0], mask=[0, 1])}).write(tmp_path / "t.fits")
+    table = Table.read(tmp_path / "t.fits")
+    raw = pd.DataFrame({name: np.asarray(table[name]) for name in table.colnames})
+    assert not raw["Mstar"].dtype.isnative
+    for source in (table, table.to_pandas(), raw):
+        assert read_galaxies(source)[["Mstar", "Vmax"]].to_numpy().tolist() == [[1e9, 90], [2e9, 110]]
+
+
 def test_text_keeps_names_that_look_like_numbers(tmp_path):
     (tmp_path / "t.csv").write_text(f"id;long;x;Mstar\n007;{10**20 + 1};1,5;1,5e9\n010;2;;2e9\n")
     found = read_galaxies(tmp_path / "t.csv")

@@ -315,6 +315,7 @@ def test_a_draft_is_valid_whatever_the_names(path, names):
         ("lvdb", "dwarf_all.csv", {"Mstar": 906, "Rstar": 744, "e_Rstar": 555}, {"Mstar": 10**6.13 * H}),
     ],
 )
+@pytest.mark.slow
 def test_real_catalogs_as_they_were_downloaded(real_data, tmp_path, monkeypatch, survey, file, counts, first):
     monkeypatch.chdir(tmp_path)  # where there is no surveys/, so that galpipe's own is found
     table = real_data / "observed" / file
