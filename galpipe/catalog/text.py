@@ -103,12 +103,12 @@ def sniff(path: Path, known: Callable[[str], object]) -> Dialect:
 def guess_names(path: Path) -> list[str]:
     """The header of a table whose names are unknown: the fullest line without numbers that is as wide as the rows."""
     lines = list(islice(read_lines(path), HEAD))
-    sample = [line for line in lines if _holds_data(line)][: MAX_TITLES + 10]
-    if not sample:
+    rows = [line for line in lines if _holds_data(line)][: MAX_TITLES + 10]
+    if not rows:
         return []
     for separator in SEPARATORS:
         dialect = Dialect(separator)
-        width = median_high(len(dialect.split(line)) for line in sample[-3:])
+        width = median_high(len(dialect.split(line)) for line in rows[-3:])
         if width > 1:
             break
     best, best_score = [], (0, False)

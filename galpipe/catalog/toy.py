@@ -41,7 +41,7 @@ CODES = {
 
 
 def draw_subhalos(code: Code, parameters: np.ndarray, z: float, rng: np.random.Generator) -> dict[str, np.ndarray]:
-    """The 14 properties of one box's subhalos, down to Mstar = 1e8 Msun/h."""
+    """The 14 properties of one simulation's subhalos, down to Mstar = 1e8 Msun/h."""
     omega_m, sigma_8 = parameters[:2]
     sn1, agn1, sn2, agn2 = code.feedback * np.log10(parameters[2:])
     matter, clustering, age = np.log10([omega_m / 0.3, sigma_8 / 0.8, 1 / (1 + z)])

@@ -12,7 +12,7 @@ from galpipe.catalog.parameters import SEED, SIX, parameter_name
 from galpipe.catalog.properties import PROPERTIES, Property, known_property
 from galpipe.errors import GalpipeError
 from galpipe.store.choice import PAPER, RESERVED, in_stored_order, split_scale
-from galpipe.tables.measurement import column_numbers
+from galpipe.tables.galaxies import column_numbers
 from galpipe.tables.table import Cells, TableReader, as_text, split_label
 
 USUAL_PARAMETERS = (*SIX, "Omega_b")

@@ -20,8 +20,7 @@ from galpipe.store.manifest import Dataset, Entry, Shard, StoredSimulation
 from galpipe.store.request import Request
 from galpipe.store.shards import galaxy_digest
 from galpipe.store.writing import Say
-from galpipe.tables.galaxies import read_numbers, stated_redshift
-from galpipe.tables.measurement import column_numbers
+from galpipe.tables.galaxies import column_numbers, read_numbers, stated_redshift
 from galpipe.tables.table import TableReader, as_text, split_label
 
 MSTAR = {"Mstar": PROPERTIES["Mstar"]}

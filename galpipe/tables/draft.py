@@ -9,9 +9,10 @@ from pathlib import Path
 import numpy as np
 
 from galpipe.catalog.properties import KNOWN, Property
-from galpipe.tables.galaxies import open_any_table, open_table
+from galpipe.errors import GalpipeError
+from galpipe.tables.galaxies import column_numbers, open_any_table, open_table
 from galpipe.tables.marks import USUAL_MARKS
-from galpipe.tables.measurement import column_numbers, error_positions, limit_positions
+from galpipe.tables.measurement import error_positions, limit_positions
 from galpipe.tables.standard import Unreadable, blank_separated_layout
 from galpipe.tables.survey import Layout
 from galpipe.tables.table import Cells, TableReader, as_text, split_label
@@ -46,14 +47,15 @@ def draft_survey(path: Path) -> Iterator[str]:
     """Lines of valid TOML. A section that rests on a guess about a name or a unit is a comment."""
     reader, layout = _open(path)
     cells = next(reader.pieces(), None) or reader.all_cells()
+    if not len(cells[0]):
+        raise GalpipeError(f"{path} has no rows of galaxies. Name a table, a catalog, a model or a folder.")
     yield f"# A survey file for {_text(str(path))}, to check and complete."
     yield f"# Its columns, with their units and what {len(cells[0]):,} rows from the top hold:"
     yield from _listing(reader, cells)
     marks = [mark for mark in USUAL_MARKS if any(_holds(reader, cells, index, mark) for index in range(len(cells)))]
     yield ""
     yield f'{"" if marks else "# "}missing = {marks or [-99]}  # marks for "not measured", in any column'
-    by_name = [reader.names[index] for name in KNOWN for index in reader.called(name)]
-    yield f"# ignore = {json.dumps(by_name, ensure_ascii=False)}  # columns that are not what their names suggest"
+    yield '# ignore = ["V"]  # columns that are not the properties of those names'
     if layout:
         yield from _layout(layout)
     for definition in KNOWN.values():

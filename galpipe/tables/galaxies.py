@@ -22,7 +22,7 @@ from galpipe.tables.binary import open_fits, open_parquet
 from galpipe.tables.catalog import open_catalog
 from galpipe.tables.converted import converted_frame
 from galpipe.tables.delimited import UnknownColumns, open_delimited, open_ecsv
-from galpipe.tables.measurement import Measurement
+from galpipe.tables.measurement import Measurement, unmasked
 from galpipe.tables.memory import open_astropy, open_frame
 from galpipe.tables.regular import open_regular
 from galpipe.tables.standard import has_readme, is_ipac, is_journal, open_text, open_votable
@@ -237,6 +237,12 @@ def read_pieces(
         piece = pd.DataFrame(numbers, copy=False) if numbers else pd.DataFrame(index=range(len(cells[0])))
         done += len(piece)
         yield cells, piece
+
+
+def column_numbers(reader: TableReader, cells: Cells, index: int) -> tuple[np.ndarray, int | None]:
+    """As `as_numbers` gives them, in the table's own unit."""
+    values, text_row = as_numbers(cells[index], reader.decimal)
+    return unmasked(reader, cells, index, values), text_row
 
 
 def _with_decimal_points(cells: Cells, positions: Collection[int]) -> Cells:

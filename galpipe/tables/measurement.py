@@ -51,12 +51,6 @@ def companion_names(name: str) -> list[str]:
     return [pattern.format(name) for patterns in (*ERROR_NAMES, [LIMIT_NAME]) for pattern in patterns]
 
 
-def column_numbers(reader: TableReader, cells: Cells, index: int) -> tuple[np.ndarray, int | None]:
-    """As `as_numbers` gives them, in the table's own unit."""
-    values, text_row = as_numbers(cells[index], reader.decimal)
-    return _unmasked(reader, cells, index, values), text_row
-
-
 class Measurement:
     """Whatever can be refused without reading rows is refused when this is made.
 
@@ -192,7 +186,7 @@ class Measurement:
         if numbers := [mark for mark in marks if not isinstance(mark, str)]:
             with np.errstate(over="ignore"):  # rounded as the column is, so that -9.99 matches in float32
                 values = np.where(np.isin(values, np.array(numbers).astype(values.dtype)), np.nan, values)
-        return _unmasked(self.reader, cells, index, values)
+        return unmasked(self.reader, cells, index, values)
 
     def _stated_unit(self) -> str:
         unit = self.reader.stated_unit(self.name)
@@ -258,7 +252,7 @@ def _named_after(reader: TableReader, index: int, patterns: Collection[str]) -> 
     return []
 
 
-def _unmasked(reader: TableReader, cells: Cells, index: int, values: np.ndarray) -> np.ndarray:
+def unmasked(reader: TableReader, cells: Cells, index: int, values: np.ndarray) -> np.ndarray:
     mask = f"{reader.names[index]}.mask"  # how astropy stores a masked column
     if mask not in reader.names:
         return values

@@ -291,6 +291,9 @@ def test_inspect_prints_a_survey_file_that_reads_the_table(tmp_path):
     draft = run("galpipe", "inspect", table)
     assert tomllib.loads(draft) == {"missing": [-99], "Mstar": {"column": "Mstar [Msun]", "error": "e_Mstar"}}
     assert "1e+09 to 2e+09" in draft
+    (tmp_path / "notes.txt").write_text("Plot J and V\n")
+    with pytest.raises(GalpipeError, match="no rows of galaxies"):
+        list(describe(tmp_path / "notes.txt", None))
     guess = draft[draft.index("# [SFR]") : draft.index("# A section for")].replace("\n# ", "\n").removeprefix("# ")
     found = numbers(table, tomllib.loads(draft + guess))
     assert_same(found[["SFR", "l_SFR"]], {"SFR": [NAN, 0.1], "l_SFR": [0, -1]})
