@@ -80,5 +80,9 @@ def rankings(work: Path) -> Path:
     return work / "results" / "rankings"
 
 
+def earlier(work: Path) -> Path:
+    return work / "earlier"
+
+
 def report(work: Path) -> Path:
     return work / "report"

@@ -10,7 +10,7 @@ import galpipe
 from tests.conftest import run
 
 PACKAGE = Path(galpipe.__file__).parent
-LAYERS = "launch cli cluster report analysis search campaign model nn dataset store tables catalog".split()  # noqa: SIM905
+LAYERS = "launch cli cluster report plot analysis search campaign model nn dataset store tables catalog".split()  # noqa: SIM905
 FILES = {".".join(path.relative_to(PACKAGE.parent).with_suffix("").parts): path for path in PACKAGE.rglob("*.py")}
 
 

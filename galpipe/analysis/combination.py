@@ -1,37 +1,71 @@
 """How the error falls with the number of galaxies: the learnt combination beside the paper's Eq. 9."""
 
-from typing import TYPE_CHECKING
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
-from galpipe.analysis.metrics import averaged, scores_with_intervals, shares, triple
+from galpipe.analysis.metrics import averaged, scorable, scores_with_intervals, shares, triple
+from galpipe.dataset.task import leading
+from galpipe.errors import GalpipeError
 
 if TYPE_CHECKING:
     from galpipe.model.model import Model
 
-SIZES = (1, 10, 100)
+SIZES = (1, 10, 100, None)  # None is a whole simulation
 DRAWS = 10  # the most subsamples of each size from one simulation
 LEARNT, AVERAGED = "learnt", "Eq. 9"
+UNCHECKED: dict[str, Any] = {"force": True, "notify": lambda message: None}  # for galaxies that were checked before
 
 
-def combination_scores(model: "Model", frame: pd.DataFrame, predictions: pd.DataFrame, parameter: str) -> pd.DataFrame:
+def score_catalogs(
+    model: "Model", galaxies: pd.DataFrame, parameter: str | None = None, *, same_code: bool | None = None
+) -> pd.DataFrame:
+    """How the error falls as galaxies of one simulation are combined. `galpipe.plot.many_galaxies` draws it.
+
+    Args:
+        model: The model to score.
+        galaxies: With `simulation` and the true parameter, from simulations that did not train the model.
+        parameter: By default Omega_m, or else the model's first.
+        same_code: As for `Model.predict`.
+
+    Returns:
+        A row for each `size` of catalog (1, 10, 100 and "all") and each `method` ("learnt", or the paper's "Eq. 9"):
+        the metrics of `galpipe.score`, and the share of catalogs that are `in_distribution`.
+    """
+    parameter = parameter or leading(model.card.parameters)
+    galaxies = galaxies.reset_index(drop=True)
+    predictions = model.predict(galaxies, same_code=same_code)
+    if "simulation" not in predictions or parameter not in scorable(predictions):
+        raise GalpipeError(f"Scoring catalogs needs a model of {parameter}, and columns for it and for `simulation`.")
+    answered = predictions[f"{parameter}_mean"].notna()
+    table = combination_scores(
+        model, galaxies[answered], predictions[answered], parameter, predictions.attrs["same_code"]
+    )
+    return table.assign(parameter=parameter, synthetic=predictions.attrs["synthetic"])
+
+
+def combination_scores(
+    model: "Model",
+    frame: pd.DataFrame,
+    predictions: pd.DataFrame,
+    parameter: str,
+    same_code: bool = True,
+    sizes: Sequence[int | None] = SIZES,
+) -> pd.DataFrame:
     """A row for each method and size of catalog. `predictions` are those of `frame`, with the same index."""
-    rows = []
-    for size in (*SIZES, None):
-        catalog = draw_catalogs(frame["simulation"], size)
+    rows, simulation = [], pd.Series(pd.factorize(frame["simulation"], sort=True)[0], frame.index)
+    for size in sizes:
+        catalog = draw_catalogs(simulation, size)
         if catalog.empty:
             continue
-        drawn = predictions.loc[catalog.index]
-        plain = averaged(drawn, parameter, catalog).assign(simulation=drawn["simulation"].groupby(catalog).first())
-        learnt = model.combine(
-            frame.loc[catalog.index].assign(catalog=catalog),
-            by="catalog",
-            same_code=True,
-            force=True,
-            notify=lambda message: None,
-        )
+        plain = averaged(predictions.loc[catalog.index, triple(parameter)], parameter, catalog)
+        plain = plain.assign(simulation=simulation[catalog.index].groupby(catalog).first())
+        drawn = frame.loc[catalog.index].assign(catalog=catalog)
+        learnt = model.combine(drawn, by="catalog", same_code=same_code, **UNCHECKED)
         learnt = learnt.set_index("catalog").join(plain[["simulation", parameter]])
         row = {"size": str(size or "all"), "galaxies": plain["galaxies"].median(), "catalogs": len(plain)}
+        row["simulations"] = plain["simulation"].nunique()
         inside = shares([learnt["in_distribution"]], learnt["simulation"]).iloc[0]
         share = {str(name).replace("share", "in_distribution"): value for name, value in inside.items()}
         rows.append(row | {"method": LEARNT} | _scores(learnt, parameter) | share)

@@ -4,17 +4,18 @@ import hashlib
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import asdict
-from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
 from galpipe import __version__
-from galpipe.analysis.combination import combination_scores
+from galpipe.analysis.combination import UNCHECKED, combination_scores
+from galpipe.analysis.cross_code import cross_code
 from galpipe.analysis.cuts import ALL, CUTS, kept_by
+from galpipe.analysis.earlier import set_aside_other_job
 from galpipe.analysis.metrics import scores, scores_with_intervals, triple
 from galpipe.analysis.ranking import ranking_key
-from galpipe.analysis.results import DENSITY_FIGURES, DENSITY_PROPERTIES, Evaluation, Results, ScoredTest
+from galpipe.analysis.results import DENSITY_FIGURES, DENSITY_PROPERTIES, Evaluation, ScoredTest, write_record
 from galpipe.campaign.job import RANKING_FIGURE, StudySpec
 from galpipe.campaign.plan import Plan
 from galpipe.campaign.study import StudyPlan, Test
@@ -27,6 +28,8 @@ from galpipe.model.model import Model
 from galpipe.search.history import history
 from galpipe.store.manifest import Dataset
 
+METHOD = 2  # raised when scoring changes, so that stored results are made again
+
 
 class Unscorable(GalpipeError):
     """A test that a model cannot be given. The report says why."""
@@ -34,44 +37,48 @@ class Unscorable(GalpipeError):
 
 def evaluate(plan: Plan) -> None:
     """Bring WORK/results up to date for the models that exist."""
-    evaluations, left_out = [], list(plan.left_out)
-    for study in plan.studies:
-        if study.model_paths[0].exists():
-            evaluations.append(_evaluation(plan.work, study))
-        else:
-            left_out.append(f"The study {study.name} has no model for the present galaxies. A launch trains it.")
-    if not evaluations:
+    ready = [study for study in plan.studies if study.model_paths[0].exists()]
+    if not ready:
         raise GalpipeError(f"No study in {plan.work} has a model yet. Run `python -m galpipe.launch` to its end.")
-    Results(plan.work, plan.job.title, left_out, evaluations).write()
+    set_aside_other_job(plan)
+    for study in ready:
+        _evaluate_study(study)
+    untrained = [
+        f"The study {study.name} has no model for the present galaxies. A launch trains it."
+        for study in plan.studies
+        if study not in ready
+    ]
+    write_record(plan.work, plan.job.title, plan.left_out + untrained, [study.name for study in ready])
 
 
-def _evaluation(work: Path, study: StudyPlan) -> Evaluation:
+def _evaluate_study(study: StudyPlan) -> None:
     spec, trials = study.spec, history(study)
     paths = [path for path in study.model_paths if path.exists()]
     data = {dataset.label: dataset.checksum for dataset in (*study.datasets, *(test.dataset for test in study.tests))}
     ranking = _ranking(study) if RANKING_FIGURE in spec.figures else None
     models = [hashlib.sha256(path.read_bytes()).hexdigest() for path in paths]
-    made_from = fingerprint(__version__, spec.model_dump(mode="json"), data, models, ranking, trials.to_json())
-    folder = Evaluation.folder_of(work, study.name)
+    made_from = fingerprint(__version__, METHOD, spec.model_dump(mode="json"), data, models, ranking, trials.to_json())
+    folder = Evaluation.folder_of(study.work, study.name)
     if Evaluation.is_current(folder, made_from):
-        return Evaluation.read(folder)
+        return
 
     model, *reseeded = map(Model.load, paths)
     parts: dict[str, list[pd.DataFrame]] = defaultdict(list)
     tests, skipped = [], []
     for test in study.tests:
         try:
-            scored, tables = _score(study, test, model, reseeded)
+            scored, tables, remarks = _score(study, test, model, reseeded)
         except Unscorable as cause:
             skipped.append(f"{study.name} is not scored on {test.dataset.label}: {cause}.")
             continue
         tests.append(scored)
+        skipped += remarks
         if scored.unscored:
             skipped.append(f"{study.name} gives no number to {scored.unscored:,} galaxies of {scored.label}.")
         for name, table in tables.items():
             parts[name].append(table.assign(sample=scored.label)[["sample", *table.columns]])
     tables = {name: pd.concat(part, ignore_index=True) for name, part in parts.items()}
-    tables |= {"history": trials, "training": _training_galaxies(study)}
+    tables |= {"history": trials, "training": _training_galaxies(study, tests)}
     evaluation = Evaluation(
         folder,
         made_from,
@@ -89,9 +96,9 @@ def _evaluation(work: Path, study: StudyPlan) -> Evaluation:
         skipped=skipped,
         ranking=ranking,
         tables=list(tables),
+        prior={name: _prior_range(study, name) for name in spec.parameters},
     )
     evaluation.write(tables)
-    return evaluation
 
 
 def _ranking(study: StudyPlan) -> str | None:
@@ -104,12 +111,13 @@ def _ranking(study: StudyPlan) -> str | None:
 
 def _score(
     study: StudyPlan, test: Test, model: Model, reseeded: list[Model]
-) -> tuple[ScoredTest, dict[str, pd.DataFrame]]:
+) -> tuple[ScoredTest, dict[str, pd.DataFrame], list[str]]:
     dataset, lead = test.dataset, leading(study.spec.parameters)
     parameters = _comparable(study, dataset)
     offered = unseen_galaxies(study.scope, dataset, test.every_split)
     if offered.empty:
-        raise Unscorable("it has no galaxies in test simulations that the model has not trained on")
+        remedy = "" if test.every_split else '; for a small suite, give the test simulations = "all"'
+        raise Unscorable(f"it has no galaxies in test simulations that the model has not trained on{remedy}")
     try:
         inferred = _as_the_paper(model, offered)
     except GalpipeError as refusal:
@@ -118,8 +126,10 @@ def _score(
     if not answered.any():
         raise Unscorable(f"the model gives no galaxy a number ({inferred['reason'].iloc[0]})")
     frame = offered[answered]
+    in_density = _density_properties(study, dataset)
+    shown = dict.fromkeys([*DENSITY_PROPERTIES, *in_density, "SFR", "central"])
     predictions = inferred[answered][
-        ["simulation", "subhalo", *(name for name in DENSITY_PROPERTIES if name in frame)]
+        ["simulation", "subhalo", *(name for name in shown if name in dataset.properties)]
         + [column for name in parameters for column in triple(name)]
         + ["outlier_score", "outlier"]
     ]
@@ -129,6 +139,10 @@ def _score(
         tables["combined"] = combination_scores(model, frame, predictions, lead)
     if reseeded:
         tables["seeds"] = pd.DataFrame(_seed_scores([model, *reseeded], frame, parameters))
+    remarks: list[str] = []
+    if study.spec.cross_code and same_z and dataset.suite not in {own.suite for own in study.datasets}:
+        further, remarks = cross_code(study, test, model, frame)
+        tables |= further
     scored = ScoredTest(
         dataset.label,
         dataset.suite,
@@ -142,13 +156,14 @@ def _score(
         simulations=frame["simulation"].nunique(),
         galaxies=len(frame),
         unscored=len(offered) - len(frame),
+        density_properties=in_density,
     )
-    return scored, tables
+    return scored, tables, remarks
 
 
 def _as_the_paper(model: Model, galaxies: pd.DataFrame) -> pd.DataFrame:
     """The paper gives any suite, at any redshift, the error bars of the training suite."""
-    return model.predict(galaxies, same_code=True, force=True, notify=lambda message: None)
+    return model.predict(galaxies, same_code=True, **UNCHECKED)
 
 
 def _comparable(study: StudyPlan, dataset: Dataset) -> list[str]:
@@ -189,8 +204,23 @@ def _density_figure(spec: StudySpec, dataset: Dataset) -> int | None:
     return figures.get(key(dataset.suite, dataset.set)) or figures.get(key(dataset.suite, None))
 
 
-def _training_galaxies(study: StudyPlan) -> pd.DataFrame:
+def _density_properties(study: StudyPlan, dataset: Dataset) -> list[str]:
+    """The paper's four, where the test and the training galaxies have them, and the model's own in place of others."""
+    usable = [
+        name
+        for name in dict.fromkeys([*DENSITY_PROPERTIES, *study.spec.properties])
+        if all(name in each.properties and each.properties[name].logarithmic for each in (dataset, *study.datasets))
+    ]
+    return usable[: len(DENSITY_PROPERTIES)]
+
+
+def _prior_range(study: StudyPlan, name: str) -> list[float]:
+    lows, highs = zip(*(dataset.ranges[name] for dataset in study.datasets), strict=True)
+    return [min(lows), max(highs)]
+
+
+def _training_galaxies(study: StudyPlan, tests: list[ScoredTest]) -> pd.DataFrame:
     """Enough of them to draw the prior that the model learnt, and the density of Figures 8 to 11."""
-    train = study.data.observed_once().train
-    properties = DENSITY_PROPERTIES if set(study.spec.figures) & set(DENSITY_FIGURES) else ()
-    return train[["weight", *study.spec.parameters, *(name for name in properties if name in train)]]
+    drawn = tests if set(study.spec.figures) & set(DENSITY_FIGURES) else []
+    properties = dict.fromkeys(name for test in drawn for name in test.density_properties)
+    return study.data.observed_once().train[["weight", *study.spec.parameters, *properties]]

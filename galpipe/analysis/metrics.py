@@ -1,6 +1,7 @@
 """The paper's four metrics (Eqs. 5 to 8), and their intervals from bootstrapping simulations."""
 
 import math
+from functools import lru_cache
 
 import numpy as np
 import pandas as pd
@@ -9,6 +10,7 @@ from numpy.typing import ArrayLike, NDArray
 METRICS = ("rmse", "epsilon", "r2", "chi2")
 LEVEL = 0.95
 RESAMPLES = 1000
+FEWEST_SIMULATIONS = 20  # resampling fewer gives intervals that cannot be trusted
 
 Floats = NDArray[np.float64]
 
@@ -27,6 +29,11 @@ def galaxy_chi2(predictions: pd.DataFrame, parameter: str) -> pd.Series:
 def triple(parameter: str) -> list[str]:
     """The columns that hold a parameter's truth, mean and standard deviation."""
     return [parameter, f"{parameter}_mean", f"{parameter}_std"]
+
+
+def scorable(predictions: pd.DataFrame) -> list[str]:
+    """The parameters that have all three."""
+    return [name for name in predictions.columns if set(triple(name)) <= set(predictions.columns)]
 
 
 def scores(truth: ArrayLike, mean: ArrayLike, std: ArrayLike) -> dict[str, float]:
@@ -59,6 +66,13 @@ def normal_share(widths: Floats) -> Floats:
     return np.array([math.erf(width / math.sqrt(2)) for width in widths])
 
 
+def gaussian_coverage(predictions: pd.DataFrame, parameter: str) -> pd.DataFrame:
+    """The `share` of galaxies within 0 to 3 standard deviations of the truth, beside a Gaussian's `nominal` one."""
+    widths = np.linspace(0, 3, 31)
+    within = galaxy_chi2(predictions, parameter).to_numpy() < widths[:, None] ** 2
+    return shares(within, predictions["simulation"]).assign(nominal=normal_share(widths))
+
+
 def resampled_sums(terms: ArrayLike, simulation: ArrayLike) -> Floats:
     """Each row of `terms` summed over the galaxies: first as they are, then for each resample of the simulations.
 
@@ -67,11 +81,17 @@ def resampled_sums(terms: ArrayLike, simulation: ArrayLike) -> Floats:
     numbers, index = np.unique(simulation, return_inverse=True)
     count = len(numbers)
     by_simulation = np.array([np.bincount(index, row, minlength=count) for row in np.asarray(terms, dtype=float)])
-    times_drawn = np.ones((1, count))
-    if count > 1:
-        resamples = np.random.default_rng(0).multinomial(count, np.full(count, 1 / count), RESAMPLES)
-        times_drawn = np.vstack([times_drawn, resamples])
-    return by_simulation @ times_drawn.T
+    return by_simulation @ _times_drawn(count).T
+
+
+@lru_cache(maxsize=32)
+def _times_drawn(count: int) -> Floats:
+    """How often each simulation counts, with shape (1 + resamples, simulations)."""
+    if count < 2:
+        return np.ones((1, count))
+    return np.vstack(
+        [np.ones(count), np.random.default_rng(0).multinomial(count, np.full(count, 1 / count), RESAMPLES)]
+    )
 
 
 def with_intervals(statistics: dict[str, Floats]) -> dict[str, float]:

@@ -2,7 +2,7 @@
 
 import pandas as pd
 
-from galpipe.analysis.metrics import scores_with_intervals, triple
+from galpipe.analysis.metrics import scorable, scores_with_intervals, triple
 from galpipe.dataset.galaxies import unseen_galaxies
 from galpipe.dataset.scope import Scope
 from galpipe.dataset.sources import WorkOrTable, is_work_folder, scope_of
@@ -52,7 +52,7 @@ def score_on_test_split(model: Model, scope: Scope, same_code: bool | None = Non
 
 
 def _scores(predictions: pd.DataFrame) -> pd.DataFrame:
-    parameters = [name for name in predictions.columns if set(triple(name)) <= set(predictions.columns)]
+    parameters = scorable(predictions)
     if not parameters:
         raise GalpipeError("The galaxies have no true parameter beside its _mean and _std. Add the truth as a column.")
     rows = []

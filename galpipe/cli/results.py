@@ -9,14 +9,17 @@ from galpipe.cli.common import WORK, Work
 from galpipe.errors import GalpipeError
 
 
-def report(work: Work = WORK) -> None:
+def report(
+    work: Work = WORK,
+    style: Annotated[
+        str | None, typer.Option(help="A matplotlib style file, or a style's name, for the figures.")
+    ] = None,
+    footer: Annotated[bool, typer.Option(help="Name the recipe under each figure. Synthetic ones stay marked.")] = True,
+) -> None:
     """Score the last launch's models and redraw its report, without training."""
-    from galpipe.analysis.evaluate import evaluate
-    from galpipe.campaign.plan import Plan
-    from galpipe.report.build import build_report
+    from galpipe.report.making import make_report
 
-    evaluate(Plan.of_last_launch(work))
-    print(build_report(work, redraw=True))
+    print(make_report(work, style=style, footer=footer))
 
 
 def rank(

@@ -42,7 +42,9 @@ class Model:
     @property
     def history(self) -> pd.DataFrame:
         """The loss curve: `epoch`, `training_loss` and `validation_loss`."""
-        return pd.DataFrame(self.card.history, columns=list(Lap._fields))
+        table = pd.DataFrame(self.card.history, columns=list(Lap._fields))
+        table.attrs["synthetic"] = self.card.synthetic
+        return table
 
     def describe(self) -> str:
         """Where the model holds."""

@@ -2,18 +2,21 @@
 
 import math
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
+from galpipe import plot
 from galpipe.analysis.cuts import ALL, CHI2_LIMITS, FLAG, kept_by
-from galpipe.analysis.metrics import averaged, triple
+from galpipe.analysis.formatting import NAMES, with_interval, with_removed
+from galpipe.analysis.metrics import triple
 from galpipe.analysis.results import Evaluation, Results, ScoredTest
+from galpipe.plot.answers import chosen_points
+from galpipe.plot.labels import plain, symbol
 from galpipe.report import style
-from galpipe.report.style import Plate, plain, symbol
-from galpipe.report.text import NAMES, with_interval, with_removed
+from galpipe.report.style import Plate
 
 POINT = ["truth", "mean", "std"]
 EQ_9 = "Each point averages the posterior mean and standard deviation over the galaxies of one simulation (Eq. 9)."
@@ -32,27 +35,23 @@ def single_galaxies(results: Results, studies: list[Evaluation]) -> Plate | None
     tests = style.own_tests(study)
     if not tests:
         return None
-    chosen = {
-        test.label: study.table("predictions", test).groupby("simulation").sample(1, random_state=0) for test in tests
-    }
+    chosen = {test.label: chosen_points(study.table("predictions", test), study.parameter, "one") for test in tests}
     cells = [(test, parameter) for test in tests for parameter in test.parameters]
     figure, axes = _wrapped(len(cells), 3)
     numbers = []
     for (test, parameter), ax in zip(cells, axes, strict=True):
         points = chosen[test.label][["sample", "simulation", "subhalo", *triple(parameter)]]
-        points.columns = pd.Index(["sample", "simulation", "subhalo", *POINT])
-        _scatter(ax, points, style.look(results, test), study.scores(test, parameter=parameter))
-        _frame(ax, points, cut=False)
-        ax.set(xlabel=f"True {symbol(parameter)}", ylabel=f"Inferred {symbol(parameter)}")
+        _scatter(ax, results, Panel(study, test), points, parameter)
+        style.headroom(ax, 0.33)
         if len(tests) > 1:
             ax.set_title(style.dataset_heading(test))
-        numbers.append(points.assign(study=study.name, parameter=parameter))
+        numbers.append(_renamed(points, parameter).assign(study=study.name, parameter=parameter))
     figure.suptitle(f"Single galaxies of {' and '.join(map(style.dataset_heading, tests))}")
     caption = (
         "Each point is the posterior mean and standard deviation of one galaxy, drawn at random from each test "
-        "simulation. The metrics are over all test galaxies, with 95% intervals in brackets."
+        "simulation. The metrics are over all test galaxies, with 95% intervals in brackets. The axes span the prior."
     )
-    return Plate(figure, pd.concat(numbers), caption)
+    return Plate(figure, pd.concat(numbers), caption, tests)
 
 
 def redshifts(results: Results, studies: list[Evaluation]) -> Plate | None:
@@ -64,20 +63,24 @@ def redshifts(results: Results, studies: list[Evaluation]) -> Plate | None:
         ambiguous = sum(other.test.label == test.label for other in cells) > 1
         ax.set_title(style.dataset_heading(test) + (f" ({study.name})" if ambiguous else ""))
     caption = f"Models trained and tested at one redshift. {EQ_9} {SCORES}"
-    return Plate(figure, _draw(results, list(zip(cells, axes, strict=True))), caption)
+    return Plate(figure, _draw(results, list(zip(cells, axes, strict=True))), caption, [cell.test for cell in cells])
 
 
 def across_suites(results: Results, studies: list[Evaluation], cut: str = ALL) -> Plate | None:
     tests = {test.label: test for study in studies for test in style.compared_tests(study)}
     if not tests:
         return None
-    cells = {
-        (list(tests).index(test.label), column): Panel(study, test, cut)
-        for column, study in enumerate(studies)
-        for test in style.compared_tests(study)
-    }
-    figure, numbers = _grid(results, cells, list(tests.values()), [style.trained_on(s, studies) for s in studies])
-    caption = f"Each model (columns) tested on each suite (rows). {EQ_9} {SCORES}"
+    if style.each_has_its_own_code(studies):
+        figure, numbers = _row_for_each(results, studies, cut)
+        caption = f"Each model (rows) on its own test simulations and on another code. {EQ_9} {SCORES}"
+    else:
+        cells = {
+            (list(tests).index(test.label), column): Panel(study, test, cut)
+            for column, study in enumerate(studies)
+            for test in style.compared_tests(study)
+        }
+        figure, numbers = _grid(results, cells, list(tests.values()), [style.trained_on(s, studies) for s in studies])
+        caption = f"Each model (columns) tested on each suite (rows). {EQ_9} {SCORES}"
     if cut == FLAG:
         figure.suptitle("Without flagged galaxies: the flag needs no true value")
         caption = (
@@ -88,7 +91,7 @@ def across_suites(results: Results, studies: list[Evaluation], cut: str = ALL) -
         limit, parameter = CHI2_LIMITS[cut], studies[0].parameter
         figure.suptitle(rf"Without galaxies of $\chi^2\geq{limit}$: uses the true {symbol(parameter)}")
         caption = f"{caption} Galaxies of χ² ≥ {limit} are removed. {USES_TRUTH.format(parameter)}"
-    return Plate(figure, numbers, caption)
+    return Plate(figure, numbers, caption, [test for study in studies for test in style.compared_tests(study)])
 
 
 def harder_cuts(results: Results, studies: list[Evaluation]) -> Plate | None:
@@ -107,7 +110,7 @@ def harder_cuts(results: Results, studies: list[Evaluation]) -> Plate | None:
         f"The {study.train} model on {' and '.join(map(style.dataset_name, tests))}, with three cuts on the χ² of "
         f"single galaxies. {EQ_9} {SCORES} {USES_TRUTH.format(study.parameter)}"
     )
-    return Plate(figure, numbers, caption)
+    return Plate(figure, numbers, caption, tests)
 
 
 def _one_parameter(cells: Sequence[Panel]) -> bool:
@@ -133,51 +136,53 @@ def _grid(
     for row, test in enumerate(rows):
         style.row_heading(grid[row, -1], plain(f"Tested on {style.dataset_name(test)}"))
         for ax in (ax for column, ax in enumerate(grid[row]) if (row, column) not in cells):
-            ax.text(0.5, 0.5, "not tested", transform=ax.transAxes, ha="center", color="0.4")
+            style.note(ax, "not tested")
     return figure, _draw(results, [(panel, grid[place]) for place, panel in cells.items()])
 
 
+def _row_for_each(results: Results, studies: list[Evaluation], cut: str) -> tuple[Figure, pd.DataFrame]:
+    rows = [[Panel(s, test, cut) for test in sorted(style.compared_tests(s), key=lambda t: not t.own)] for s in studies]
+    shared = _one_parameter([panel for row in rows for panel in row])
+    figure, grid = style.panels(len(rows), max(map(len, rows)), 1.9, sharex=shared, sharey=shared)
+    placed = [pair for row, axes in zip(rows, grid, strict=True) for pair in zip(row, axes, strict=False)]
+    for panel, ax in placed:
+        ax.set_title(plain(f"Tested on {style.dataset_name(panel.test)}"))
+    for study, row, axes in zip(studies, rows, grid, strict=True):
+        style.row_heading(axes[-1], style.trained_on(study, studies))
+        for ax in axes[len(row) :]:
+            style.note(ax, "not tested")
+    return figure, _draw(results, placed)
+
+
 def _draw(results: Results, placed: list[tuple[Panel, Axes]]) -> pd.DataFrame:
-    points = [_averages(panel) for panel, _ in placed]
-    numbers, shared = pd.concat(points), _one_parameter([panel for panel, _ in placed])
-    for ((study, test, cut), ax), own in zip(placed, points, strict=True):
-        _scatter(ax, own, style.look(results, test), study.scores(test, cut))
-        _frame(ax, numbers if shared else own, cut != ALL)
-        ax.set(xlabel=f"True {symbol(study.parameter)}", ylabel=f"Inferred {symbol(study.parameter)}")
+    """Eq. 9, over the galaxies that each panel's cut keeps."""
+    numbers, shared = [], _one_parameter([panel for panel, _ in placed])
+    for panel, ax in placed:
+        study, test, cut = panel
+        galaxies, name = study.table("predictions", test), study.parameter
+        points = chosen_points(galaxies[kept_by(cut, galaxies, name)], name, "average")
+        _scatter(ax, results, panel, points, name)
+        style.headroom(ax, 0.33 if cut == ALL else 0.45)
         if shared:
             ax.label_outer()
-    return numbers
+        numbers.append(_renamed(points, name).assign(study=study.name, sample=test.label, parameter=name, cut=cut))
+    return pd.concat(numbers)
 
 
-def _averages(panel: Panel) -> pd.DataFrame:
-    """Eq. 9, over the galaxies that the panel's cut keeps."""
+def _renamed(points: pd.DataFrame, parameter: str) -> pd.DataFrame:
+    return points.rename(columns=dict(zip(triple(parameter), POINT, strict=True)))
+
+
+def _scatter(ax: Axes, results: Results, panel: Panel, points: pd.DataFrame, parameter: str) -> None:
     study, test, cut = panel
-    galaxies = study.table("predictions", test)
-    points = averaged(galaxies[kept_by(cut, galaxies, study.parameter)], study.parameter)
-    points = points.set_axis([*POINT, "galaxies"], axis=1)
-    return points.reset_index().assign(study=study.name, sample=test.label, parameter=study.parameter, cut=cut)
-
-
-def _scatter(ax: Axes, points: pd.DataFrame, look: dict[str, Any], scores: pd.Series) -> None:
-    truth, mean, std = (points[column] for column in POINT)
-    ax.vlines(truth, mean - std, mean + std, look["color"], linewidth=0.6, alpha=0.6)
-    ax.plot(truth, mean, linestyle="none", markersize=2.2, **look)
-    lines = [f"{name} = {with_interval(scores, metric)}" for metric, name in NAMES.items()]
-    if scores["cut"] != ALL:
-        lines.append(f"removed: {with_interval(with_removed(scores), 'removed')}")
-    ax.text(0.04, 0.965, "\n".join(lines), transform=ax.transAxes, va="top", fontsize=7, linespacing=1.1)
-
-
-def _frame(ax: Axes, points: pd.DataFrame, cut: bool) -> None:
-    """Limits that hold every error bar, with room above them for the metrics."""
     if points.empty:
+        ax.set_ylim(study.prior_range(parameter))
+        style.note(ax, "the cut leaves no galaxy")
         return
-    first, last = points["truth"].min(), points["truth"].max()
-    low = min(first, (points["mean"] - points["std"]).min())
-    high = max(last, (points["mean"] + points["std"]).max())
-    margin = 0.05 * (last - first or high - low)
-    ax.plot([first - margin, last + margin], [first - margin, last + margin], **style.GUIDE)
-    ax.locator_params("x", nbins=6, steps=[1, 2, 5])
-    ax.locator_params("y", nbins=8, steps=[1, 2, 5])
-    headroom = 0.5 if cut else 0.38
-    ax.set(xlim=(first - margin, last + margin), ylim=(low - 0.04 * (high - low), high + headroom * (high - low)))
+    look = style.look(results, test) | {"markersize": 2.2 if len(points) > 5 else 4}
+    plot.inferred_against_true(points, parameter, points="all", prior=study.prior_range(parameter), ax=ax, **look)
+    scores = study.scores(test, cut, parameter)
+    lines = [f"{name} = {with_interval(scores, metric)}" for metric, name in NAMES.items()]
+    if cut != ALL:
+        lines.append(f"removed: {with_interval(with_removed(scores), 'removed')}")
+    style.write_in(ax, lines)

@@ -9,11 +9,12 @@ from matplotlib.axis import Axis
 from matplotlib.colors import LinearSegmentedColormap, LogNorm
 from matplotlib.ticker import MaxNLocator
 
+from galpipe.analysis.formatting import number
 from galpipe.analysis.metrics import galaxy_chi2
-from galpipe.analysis.results import DENSITY_PROPERTIES, Evaluation, Results
+from galpipe.analysis.results import Evaluation, Results
+from galpipe.plot.labels import log_label, plain
 from galpipe.report import style
-from galpipe.report.style import Plate, plain
-from galpipe.report.text import number
+from galpipe.report.style import Plate
 
 SHOWN = 10
 GREYS = LinearSegmentedColormap.from_list("density", ["0.9", "0.25"])
@@ -46,18 +47,19 @@ class LogScale:
 def worst_galaxies(results: Results, studies: list[Evaluation], figure_number: int) -> Plate | None:
     (study,) = studies
     test = next((test for test in study.tests if test.density_figure == figure_number), None)
-    if test is None:
+    if test is None or len(test.density_properties) < 2:
         return None
+    names = test.density_properties
     training, galaxies = study.table("training"), study.table("predictions", test)
     galaxies = galaxies.assign(chi2=galaxy_chi2(galaxies, study.parameter))
     worst = galaxies.nlargest(SHOWN, "chi2").assign(kind="worst")
     random = galaxies.sample(min(SHOWN, len(galaxies)), random_state=0).assign(kind="random")
-    shown = pd.concat([worst, random])[["kind", "sample", "simulation", "subhalo", "chi2", *DENSITY_PROPERTIES]]
-    scales = {name: LogScale(pd.concat([training[name], shown[name]])) for name in DENSITY_PROPERTIES}
+    shown = pd.concat([worst, random])[["kind", "sample", "simulation", "subhalo", "chi2", *names]]
+    scales = {name: LogScale(pd.concat([training[name], shown[name]])) for name in names}
 
-    figure, grid = style.panels(3, 3, 2.1, sharex="col", sharey="row")
+    figure, grid = style.panels(len(names) - 1, 3, 2.1, sharex="col", sharey="row")
     norm, fullest, numbers = LogNorm(1, 10), 10, [shown]
-    for (column, x), (row, y) in combinations(enumerate(DENSITY_PROPERTIES), 2):
+    for (column, x), (row, y) in combinations(enumerate(names), 2):
         ax, across, up = grid[row - 1, column], scales[x], scales[y]
         extent = (*across.limits, *up.limits)
         hexagons = ax.hexbin(
@@ -72,28 +74,25 @@ def worst_galaxies(results: Results, studies: list[Evaluation], figure_number: i
             style.MARKERS, across(worst[x]), up(worst[y]), worst["chi2"], strict=False
         ):
             label = f"χ² = {number(chi2)}"
-            ax.plot(across_at, up_at, marker, color=style.COLOURS[1], ms=6, mec="white", mew=0.5, zorder=3, label=label)
-        ax.plot(
-            across(random[x]), up(random[y]), "o", color=style.COLOURS[5], ms=4, mec="k", mew=0.4, label="At random"
-        )
+            ax.plot(across_at, up_at, marker, color="C1", ms=6, mec="white", mew=0.5, zorder=3, label=label)
+        ax.plot(across(random[x]), up(random[y]), "o", color="C5", ms=4, mec="k", mew=0.4, label="At random")
         for scale, axis, rule in ((across, ax.xaxis, ax.axvline), (up, ax.yaxis, ax.axhline)):
             scale.mark(axis)
             if scale.has_zeros:
                 rule(scale.divide, color="0.5", linewidth=0.5, linestyle=":")
-        ax.set(xlim=across.limits, ylim=up.limits, xlabel=style.log_label(x), ylabel=style.log_label(y))
+        ax.set(xlim=across.limits, ylim=up.limits, xlabel=log_label(x), ylabel=log_label(y))
         ax.label_outer()
-    for unused in (grid[0, 1], grid[0, 2], grid[1, 2]):
+    for unused in (ax for ax in grid.flat if not ax.has_data()):
         unused.set_axis_off()
     title = plain(f"Worst galaxies of {style.dataset_name(test)}")
     legend = grid[0, 1].legend(*grid[0, 0].get_legend_handles_labels(), loc="center left", ncols=2, title=title)
     legend.set_in_layout(False)
-    figure.colorbar(
-        hexagons, grid[1, 2].inset_axes((0.1, 0.05, 0.07, 0.9)), label=plain(f"Training galaxies of {study.train}")
-    )
+    bar = grid[1, 2].inset_axes((0.1, 0.05, 0.07, 0.9)) if len(grid) > 1 else grid[0, 2].inset_axes((0.7, 0, 0.07, 1))
+    figure.colorbar(hexagons, bar, label=plain(f"Training galaxies of {study.train}"))
     caption = (
         f"The training galaxies of {study.train} (grey), with the {len(worst)} galaxies of {style.dataset_name(test)} "
         f"that the model gets most wrong (χ² from {number(worst['chi2'].min())} to {number(worst['chi2'].max())}; a "
         f"galaxy keeps its symbol across panels) and {len(random)} drawn at random. Exact zeros lie in a strip of "
         "their own, beyond a dotted line."
     )
-    return Plate(figure, pd.concat(numbers).assign(study=study.name), caption)
+    return Plate(figure, pd.concat(numbers).assign(study=study.name), caption, [test])

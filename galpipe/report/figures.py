@@ -6,9 +6,10 @@ from typing import NamedTuple
 
 from galpipe.analysis.cuts import FLAG, PAPERS_CUT
 from galpipe.analysis.results import DENSITY_FIGURES, Evaluation, Results
-from galpipe.report import accuracy, density, diagnostics, importance, outliers
+from galpipe.report import accuracy, density, diagnostics, importance, other_codes, outliers, style
 from galpipe.report.style import Plate
 
+ROWS = 6  # that a figure has room for, where each study takes one
 Draw = Callable[[Results, list[Evaluation]], Plate | None]  # None where the studies lack what it shows
 
 
@@ -42,6 +43,8 @@ PAPER = {
 FLAGGED = Kind("Figure 6 with the label-free flag", partial(accuracy.across_suites, cut=FLAG), room=3)
 CUTS = Kind("The gain from each cut", outliers.gain_from_cuts)
 COMBINED = Kind("Many galaxies, one answer", diagnostics.many_galaxies, room=4)
+THREE_ANSWERS = Kind("Other codes, with three kinds of error bar", other_codes.three_answers, room=6)
+DEPARTURES = Kind("Where each code departs", other_codes.departures, room=6)
 CHECKS = Kind("Search, coverage, bias and prior", diagnostics.model_checks)
 
 
@@ -51,6 +54,9 @@ def orders(results: Results) -> Iterator[FigureSpec]:
 
     for number, kind in PAPER.items():
         yield from _split(f"fig{number:02}", kind._replace(title=f"Figure {number}. {kind.title}"), feeding(number))
+    cross_code = [study for study in results.studies if "cross_code" in study.tables]
+    yield from _split("extra/cross-code", THREE_ANSWERS, cross_code, "codes")
+    yield from _split("extra/departures", DEPARTURES, cross_code, "codes")
     outlier_studies = feeding(5, 6) or results.studies
     yield from _split("extra/flagged", FLAGGED, feeding(6), "beyond")
     yield from _split("extra/cuts", CUTS, outlier_studies, "beyond")
@@ -60,6 +66,7 @@ def orders(results: Results) -> Iterator[FigureSpec]:
 
 
 def _split(stem: str, kind: Kind, studies: list[Evaluation], section: str = "paper") -> Iterator[FigureSpec]:
-    for start in range(0, len(studies), kind.room):
-        group = studies[start : start + kind.room]
+    room = ROWS if kind.room > 1 and style.each_has_its_own_code(studies) else kind.room
+    for start in range(0, len(studies), room):
+        group = studies[start : start + room]
         yield FigureSpec(f"{stem}-{group[0].name}" if start else stem, kind.title, section, kind.draw, group)

@@ -4,15 +4,17 @@ import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 
+from galpipe import plot
 from galpipe.analysis.cuts import FLAG, PAPERS_CUT, cut_curves
-from galpipe.analysis.metrics import galaxy_chi2, normal_share, shares
+from galpipe.analysis.metrics import galaxy_chi2, shares
 from galpipe.analysis.results import Evaluation, Results
+from galpipe.plot.calibration import chi2_edges
+from galpipe.plot.canvas import plain_logarithms
+from galpipe.plot.labels import plain, symbol
 from galpipe.report import style
-from galpipe.report.style import Plate, plain, symbol
+from galpipe.report.style import Plate
 
 THRESHOLDS = (4, 5, 7, 10)
-BINS_PER_DEX = 6
-LOWEST = -3  # log10 chi2
 LINES = ("-", "--", "-.", ":")
 
 
@@ -25,9 +27,11 @@ def chi2_distributions(results: Results, studies: list[Evaluation]) -> Plate | N
         for study in studies
         for test in style.compared_tests(study)
     }
-    highest = np.ceil(np.log10(max(100, *(2 * values.max() for values in chi2.values()))))
-    edges = np.logspace(LOWEST, highest, int(highest - LOWEST) * BINS_PER_DEX + 1)
-    figure, grid = style.panels(len(studies), 2, 2.1, sharex="col", sharey="col", width_ratios=[4, 3])
+    largest = max(values.max() for values in chi2.values())
+    edges = chi2_edges(largest)
+    figure, grid = style.panels(
+        len(studies), 2, 2.1 if len(studies) < 4 else 1.6, sharex="col", sharey="col", width_ratios=[4, 3]
+    )
     figure.set_figwidth(style.PAGE_WIDTH)
     numbers = []
     for study, (ax, side) in zip(studies, grid, strict=True):
@@ -36,18 +40,13 @@ def chi2_distributions(results: Results, studies: list[Evaluation]) -> Plate | N
             values, keys = chi2[study.name, test.label], {"study": study.name, "sample": test.label}
             share = np.histogram(values, edges)[0] / len(values)
             colour, name = style.look(results, test)["color"], plain(style.dataset_name(test))
-            line = LINES[style.COLOURS.index(colour) % len(LINES)]
-            ax.stairs(share * BINS_PER_DEX, edges, color=colour, linestyle=line, linewidth=1.2, label=name)
-            boxes = study.table("predictions", test)["simulation"]
-            under.append(shares([values < threshold for threshold in THRESHOLDS], boxes))
+            line, galaxies = LINES[style.suite_number(results, test) % len(LINES)], study.table("predictions", test)
+            plot.chi2(galaxies, study.parameter, largest=largest, ax=ax, color=colour, linestyle=line, label=name)
+            under.append(shares([values < threshold for threshold in THRESHOLDS], galaxies["simulation"]))
             numbers.append(pd.DataFrame(keys | {"chi2_from": edges[:-1], "chi2_to": edges[1:], "share": share}))
             numbers.append(under[-1].assign(**keys, chi2_from=0, chi2_to=THRESHOLDS))
-        expected = np.diff(normal_share(np.sqrt(edges))) * BINS_PER_DEX
-        ax.stairs(expected, edges, fill=True, color="0.88", zorder=0, label="Gaussian errors")
-        ax.set(xscale="log", yscale="log", xlim=edges[[0, -1]], ylim=(0.5 / max(map(len, chi2.values())), 2))
-        ax.set(xlabel=r"$\chi^2$ of a single galaxy", ylabel="Share of galaxies per dex")
-        ax.set_title(style.trained_on(study, studies))
-        ax.minorticks_off()
+        ax.set_ylim(0.5 / max(map(len, chi2.values())), 2)
+        ax.set_title(style.trained_on(study, studies).replace("\n", " "))
         ax.label_outer()
         _list_shares(side, [plain(style.dataset_name(test)) for test in tests], under)
     style.legend_above(figure)
@@ -55,14 +54,14 @@ def chi2_distributions(results: Results, studies: list[Evaluation]) -> Plate | N
         "The χ² of single test galaxies (Eq. 10), for each model and test suite. Grey is what correct Gaussian errors "
         "would give. The tables give the share of galaxies under each threshold; the CSV adds its interval."
     )
-    return Plate(figure, pd.concat(numbers), caption)
+    return Plate(figure, pd.concat(numbers), caption, [t for study in studies for t in style.compared_tests(study)])
 
 
 def _list_shares(ax: Axes, names: list[str], under: list[pd.DataFrame]) -> None:
     ax.set_axis_off()
     rows = [[name, *(f"{share:.1%}" for share in own["share"])] for name, own in zip(names, under, strict=True)]
     heading = ["Tested on", *(rf"$\chi^2<{threshold}$" for threshold in THRESHOLDS)]
-    table = ax.table([heading, *rows], colWidths=[0.28, *[0.18] * len(THRESHOLDS)], loc="center", edges="open")
+    table = ax.table([heading, *rows], colWidths=[0.36, *[0.16] * len(THRESHOLDS)], loc="center", edges="open")
     table.auto_set_font_size(False)
     table.set_fontsize(8)
     for (row, column), cell in table.get_celld().items():
@@ -77,9 +76,9 @@ def gain_from_cuts(results: Results, studies: list[Evaluation]) -> Plate | None:
     if not tests:
         return None
     curves = {
-        "outlier_score": ("By outlier score (no true value)", FLAG, "-", 0),
-        "chi2": (rf"By $\chi^2$ (uses the true {symbol(study.parameter)})", PAPERS_CUT, "--", 1),
-        "random": ("At random", None, ":", -1),
+        "outlier_score": ("By outlier score (no true value)", FLAG, "-", "C0"),
+        "chi2": (rf"By $\chi^2$ (uses the true {symbol(study.parameter)})", PAPERS_CUT, "--", "C1"),
+        "random": ("At random", None, ":", "0.2"),
     }
     figure, grid = style.panels(2, len(tests), 1.6, sharex=True, sharey="row")
     numbers = []
@@ -88,20 +87,21 @@ def gain_from_cuts(results: Results, studies: list[Evaluation]) -> Plate | None:
         for ax, metric in zip(column, ("rmse", "chi2"), strict=True):
             for order, (label, cut, line, colour) in curves.items():
                 curve = table[table["dropped_by"] == order]
-                ax.plot(curve["kept"], curve[metric], line, color=style.COLOURS[colour], label=label)
+                ax.plot(curve["kept"], curve[metric], line, color=colour, label=label)
                 if cut:
-                    ax.plot(*study.scores(test, cut)[["kept", metric]], "o", markersize=4, color=style.COLOURS[colour])
+                    ax.plot(*study.scores(test, cut)[["kept", metric]], "o", markersize=4, color=colour)
         column[0].set_title(plain(f"Tested on {style.dataset_name(test)}"))
         column[1].set(xlabel="Fraction kept", xlim=(0.15, 1.05))
         column[1].axhline(1, color="0.7", linewidth=0.6, zorder=0)
         numbers.append(table.assign(study=study.name, sample=test.label))
     grid[0, 0].set(ylabel=f"RMSE of {symbol(study.parameter)}", ylim=(0, None))
     grid[1, 0].set(ylabel=r"$\chi^2$")
-    style.logarithmic(grid[1, 0])
+    grid[1, 0].set_yscale("log")
+    plain_logarithms(grid[1, 0].yaxis)
     style.legend_above(figure, style.trained_on(study, studies))
     caption = (
         f"What dropping galaxies gains for the {study.train} model. Dots mark the model's own flag and the paper's cut "
         "at χ² = 7. The cut by χ² knows the answer, and so bounds what any flag could do for χ²; a flag with no "
         "skill follows the random cut."
     )
-    return Plate(figure, pd.concat(numbers), caption)
+    return Plate(figure, pd.concat(numbers), caption, tests)

@@ -3,11 +3,11 @@
 from collections.abc import Iterator
 
 from galpipe.analysis.cuts import PAPERS_CUT
+from galpipe.analysis.formatting import with_interval, with_removed
 from galpipe.analysis.results import Evaluation, Results
 from galpipe.catalog.properties import MASS_CUT, PROPERTIES
 from galpipe.report.style import compared_tests, own_tests
 from galpipe.report.tables import TextTable
-from galpipe.report.text import with_interval, with_removed
 
 SAMPLE = "Astrid LH z=0"
 PARAMETERS = 6
@@ -25,7 +25,7 @@ def beside_the_paper(results: Results) -> TextTable:
             "Recipe": study.spec.recipe,
         }
         for study in filter(_repeats_the_paper, results.studies)
-        for quantity, theirs, ours in _comparisons(results, study)
+        for quantity, theirs, ours in _comparisons(study)
     ]
     note = f"For models trained on {SAMPLE}. The paper is Echeverri-Rojas et al. 2023, arXiv:2304.06084."
     return TextTable("Beside the paper", note, rows)
@@ -38,12 +38,12 @@ def _repeats_the_paper(study: Evaluation) -> bool:
     return as_published and same_galaxies and study.parameter == "Omega_m" and not study.synthetic
 
 
-def _comparisons(results: Results, study: Evaluation) -> Iterator[tuple[str, str, str]]:
+def _comparisons(study: Evaluation) -> Iterator[tuple[str, str, str]]:
     if len(study.spec.parameters) == PARAMETERS:
         scores = study.scores(own_tests(study)[0])
         yield "ε of Omega_m, inferring six parameters", "about 11%", with_interval(scores, "epsilon")
         yield "R² of Omega_m, inferring six parameters", "0.842", with_interval(scores, "r2")
-    if (ranking := results.ranking(study)) is not None:
+    if (ranking := study.ranking_table) is not None:
         yield "The top five properties", TOP_FIVE, ", ".join(ranking["property"][:5])
         yield "Loss of accuracy with those five", "about 30%", with_interval(ranking.iloc[4], "loss_percent")
     if len(study.spec.parameters) == 1:

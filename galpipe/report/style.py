@@ -1,4 +1,4 @@
-"""What all figures share: type, colours, labels and the grid of panels."""
+"""What all figures share: colours, headings, the grid of panels and the footer."""
 
 from collections.abc import Sequence
 from typing import Any, NamedTuple
@@ -8,67 +8,27 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.layout_engine import ConstrainedLayoutEngine
-from matplotlib.ticker import LogLocator, StrMethodFormatter
 
+from galpipe.analysis.formatting import counted
+from galpipe.analysis.metrics import FEWEST_SIMULATIONS
 from galpipe.analysis.results import Evaluation, Results, ScoredTest
-from galpipe.catalog.properties import PROPERTIES
+from galpipe.plot.canvas import MARK_COLOUR
+from galpipe.plot.labels import plain, symbol
 
-# Okabe and Ito's palette. Markers repeat the distinction for readers in grey.
-COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")
 MARKERS = "os^DvPX*<>"
-GUIDE: dict[str, Any] = {"color": "0.35", "linewidth": 0.7, "linestyle": "--", "zorder": 1}
 SYNTHETIC = "Synthetic galaxies from a toy model: not a physical result."
+TOO_FEW = f"Intervals from under {FEWEST_SIMULATIONS} simulations cannot be trusted, so only the CSV files have them."
 PAGE_WIDTH = 7.1  # inches, across both columns of a journal
-
-RC: dict[Any, Any] = {
-    "font.family": "STIXGeneral",
-    "mathtext.fontset": "stix",
-    "font.size": 9,
-    "axes.titlesize": 9,
-    "figure.titlesize": 10,
-    "legend.fontsize": 8,
-    "legend.frameon": False,
-    "axes.linewidth": 0.6,
-    "lines.linewidth": 1.2,
-    "lines.markersize": 3,
-    "xtick.labelsize": 8,
-    "ytick.labelsize": 8,
-    "xtick.direction": "in",
-    "ytick.direction": "in",
-    "xtick.top": True,
-    "ytick.right": True,
-    "savefig.dpi": 200,
-    "pdf.fonttype": 42,  # journals refuse Type 3
-}
-
-PARAMETER_SYMBOLS = {"Omega_m": r"\Omega_\mathrm{m}", "Omega_b": r"\Omega_\mathrm{b}", "sigma_8": r"\sigma_8"} | {
-    f"A_{process}": rf"A_\mathrm{{{process}}}" for process in ("SN1", "SN2", "AGN1", "AGN2")
-}
-UNITS = {"Msun/h": r"h^{-1}\,\mathrm{M}_\odot", "km/s": r"\mathrm{km\,s^{-1}}"}
 
 
 class Plate(NamedTuple):
-    """A figure, the numbers that it shows, and its caption."""
+    """A figure, the numbers that it shows, its caption, and the tests that they come from."""
 
     figure: Figure
     numbers: pd.DataFrame
     caption: str
+    tests: Sequence[ScoredTest]
     method: str = ""  # where it is not the studies' recipe
-
-
-def plain(text: str) -> str:
-    """Names from users' files are never read as mathematics."""
-    return text.replace("$", r"\$")
-
-
-def symbol(name: str) -> str:
-    latex = PROPERTIES[name].symbol if name in PROPERTIES else PARAMETER_SYMBOLS.get(name)
-    return f"${latex}$" if latex else plain(name)
-
-
-def log_label(name: str) -> str:
-    latex, unit = PROPERTIES[name].symbol, UNITS.get(PROPERTIES[name].unit)
-    return rf"$\log_{{10}}({latex}\,/\,{unit})$" if unit else rf"$\log_{{10}} {latex}$"
 
 
 def dataset_name(test: ScoredTest) -> str:
@@ -85,11 +45,23 @@ def trained_on(study: Evaluation, beside: Sequence[Evaluation]) -> str:
     return plain(f"Trained on {study.train.replace('+', ' + ')}" + (f"\n({study.name})" if ambiguous else ""))
 
 
+def suite_number(results: Results, test: ScoredTest) -> int:
+    tests = [other for study in results.studies for other in study.tests]
+    names = dict.fromkeys(dataset_name(other) for other in sorted(tests, key=lambda other: not other.own))
+    return list(names).index(dataset_name(test))
+
+
 def look(results: Results, test: ScoredTest) -> dict[str, Any]:
     """The colour and marker that a suite keeps throughout the report."""
-    names = dict.fromkeys(dataset_name(other) for study in results.studies for other in study.tests)
-    index = list(names).index(dataset_name(test))
-    return {"color": COLOURS[index % len(COLOURS)], "marker": MARKERS[index % len(MARKERS)]}
+    index = suite_number(results, test)
+    return {"color": f"C{index}", "marker": MARKERS[index % len(MARKERS)]}
+
+
+def behind(tests: Sequence[ScoredTest]) -> str:
+    """How many simulations stand behind a figure, for its caption."""
+    counts = dict.fromkeys(f"{test.simulations:,} of {test.label}" for test in tests)
+    few = any(test.simulations < FEWEST_SIMULATIONS for test in tests)
+    return f"Test simulations: {', '.join(counts)}.{f' {TOO_FEW}' if few else ''}" if tests else ""
 
 
 def compared_tests(study: Evaluation) -> list[ScoredTest]:
@@ -98,6 +70,12 @@ def compared_tests(study: Evaluation) -> list[ScoredTest]:
 
 def own_tests(study: Evaluation) -> list[ScoredTest]:
     return [test for test in study.tests if test.own]
+
+
+def each_has_its_own_code(studies: list[Evaluation]) -> bool:
+    """Whether they train on one suite and share no other test, as when each is made for another code's table."""
+    others = [test.label for study in studies for test in compared_tests(study) if not test.own]
+    return len({study.train for study in studies}) == 1 < len(studies) and len(set(others)) == len(others) > 0
 
 
 def panels(rows: int, columns: int, height: float = 2.2, **options: Any) -> tuple[Figure, np.ndarray]:
@@ -110,29 +88,43 @@ def row_heading(axes: Axes, text: str) -> None:
     axes.annotate(text, (1, 0.5), (5, 0), "axes fraction", "offset points", rotation=-90, ha="left", va="center")
 
 
-def finish(figure: Figure, studies: list[Evaluation], recipe: str, synthetic: bool) -> None:
-    """Add what must travel with a figure that is copied out of the report, and lay it out once for all formats."""
-    notes = [f"Recipe: {recipe}."]
+def note(axes: Axes, text: str) -> None:
+    """In place of a panel's data."""
+    axes.text(0.5, 0.5, text, transform=axes.transAxes, ha="center", color="0.4")
+
+
+def write_in(axes: Axes, lines: list[str]) -> None:
+    text = axes.text(0.04, 0.965, "\n".join(lines), transform=axes.transAxes, va="top", size="small", linespacing=1.1)
+    text.set_in_layout(False)
+
+
+def headroom(axes: Axes, share: float) -> None:
+    """Room for `write_in` above the data."""
+    low, high = axes.get_ylim()
+    axes.set_ylim(low, high * (high / low) ** share if axes.get_yscale() == "log" else high + share * (high - low))
+
+
+def footer(plate: Plate, studies: list[Evaluation], recipe: str) -> list[str]:
+    """What should travel with a figure that is copied out of the report."""
+    notes = []
+    if counts := [test.simulations for test in plate.tests]:
+        fewest = f"{min(counts):,} to " if min(counts) < max(counts) else ""
+        notes.append(f"{fewest}{counted(max(counts), 'test simulation')}.")
     if given := [name for name in studies[0].spec.given if all(name in study.spec.given for study in studies)]:
         notes.append(f"Given {', '.join(map(symbol, given))}.")
     if all(study.spec.errors for study in studies):
         notes.append("With measurement errors.")
-    gap = "\n" if _is_narrow(figure) else " "
-    text = " ".join(notes) + (gap + SYNTHETIC if synthetic else "")
-    figure.supxlabel(text, x=0.995, ha="right", fontsize=7, color="#A33B00" if synthetic else "0.3")
+    return [*notes, f"Recipe: {recipe}."]
+
+
+def finish(figure: Figure, notes: list[str], synthetic: bool) -> None:
+    """Add the footer and the mark on synthetic galaxies, and lay the figure out once for all formats."""
+    lines = filter(None, [" ".join(notes), SYNTHETIC if synthetic else ""])
+    if text := ("\n" if _is_narrow(figure) else " ").join(lines):
+        figure.supxlabel(text, x=0.995, ha="right", fontsize=7, color=MARK_COLOUR if synthetic else "0.3")
     figure.align_ylabels()
     ConstrainedLayoutEngine().execute(figure)
     figure.set_layout_engine(None)
-
-
-def logarithmic(axes: Axes) -> None:
-    """A logarithmic y axis in plain numbers, labelled however little it spans."""
-    axes.set_yscale("log")
-    low, high = axes.get_ylim()
-    axes.set_ylim(low / 1.3, high * 1.3)
-    steps = (1,) if high > 300 * low else (1, 2, 5) if high > 10 * low else (1, 1.5, 2, 3, 5, 7)
-    axes.yaxis.set(major_locator=LogLocator(subs=steps), major_formatter=StrMethodFormatter("{x:g}"))
-    axes.minorticks_off()
 
 
 def legend_above(figure: Figure, title: str | None = None) -> None:

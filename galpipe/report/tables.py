@@ -6,12 +6,13 @@ from typing import Any, NamedTuple
 import pandas as pd
 
 from galpipe.analysis.cuts import FLAG
+from galpipe.analysis.formatting import NAMES, number, with_interval, with_removed
 from galpipe.analysis.metrics import METRICS
 from galpipe.analysis.results import Evaluation, Results
+from galpipe.report.other_codes import ANSWERS
 from galpipe.report.style import own_tests
-from galpipe.report.text import NAMES, number, with_interval, with_removed
 
-FIRST_COLUMNS = ["train", "test", "z", "parameter", "cut", *METRICS, "kept"]
+CSV_FILES = {"combined": "combination", "seeds": "seeds", "history": "history", "cross_code": "cross-code-metrics"}
 
 
 class TextTable(NamedTuple):
@@ -22,54 +23,44 @@ class TextTable(NamedTuple):
     rows: list[dict[str, Any]]
 
 
-def metrics(results: Results) -> pd.DataFrame:
-    """metrics.csv: a row for each model, test, parameter and cut."""
-    parts = [
-        study.table("metrics", test).assign(
-            train=study.train,
-            test=test.suite,
-            z=test.z,
-            study=study.name,
-            recipe=study.spec.recipe,
-            train_z=study.z,
-            test_set=test.set,
-            mass_cut=study.mass_cut,
-            simulations=test.simulations,
-            galaxies=test.galaxies,
-            synthetic=study.synthetic,
-        )
-        for study in results.studies
-        for test in study.tests
-    ]
-    table = pd.concat(parts).drop(columns="sample") if parts else pd.DataFrame(columns=FIRST_COLUMNS)
-    return table[FIRST_COLUMNS + [name for name in table if name not in FIRST_COLUMNS]]
-
-
 def csv_files(results: Results) -> Iterator[tuple[str, pd.DataFrame]]:
-    yield "metrics.csv", metrics(results)
-    rankings = [table.assign(study=s.name) for s in results.studies if (table := results.ranking(s)) is not None]
-    if rankings:
-        yield "ranking.csv", pd.concat(rankings)
-    for name, file in (("combined", "combination"), ("seeds", "seeds"), ("history", "history")):
-        parts = [
-            study.table(name).assign(study=study.name, recipe=study.spec.recipe, synthetic=study.synthetic)
-            for study in results.studies
-            if name in study.tables
-        ]
-        if parts:
-            yield f"extra/{file}.csv", pd.concat(parts)
+    yield "metrics.csv", results.metrics()
+    if any(study.ranking_table is not None for study in results.studies):
+        yield "ranking.csv", results.ranking()
+    for name, file in CSV_FILES.items():
+        if any(name in study.tables for study in results.studies):
+            yield f"extra/{file}.csv", results.table(name)
 
 
 def summary(results: Results) -> TextTable:
     rows = [
         _heading(study)
-        | {"Galaxies": test.label, "Parameter": study.parameter}
+        | {"Galaxies": test.label, "Simulations": test.simulations, "Parameter": study.parameter}
         | _metrics(study.scores(test))
         | {"Flagged": number(1 - study.scores(test, FLAG)["kept"], "removed")}
         for study in results.studies
         for test in own_tests(study)
     ]
     return TextTable("Each model on its own test simulations", "Single galaxies, with no cut.", rows)
+
+
+def other_codes(results: Results) -> TextTable:
+    rows = []
+    for study in results.studies:
+        for test in study.tests_in("cross_code"):
+            for answer, scores in study.table("cross_code", test).groupby("answer", sort=False):
+                sizes = scores.set_index("size")
+                row = {"Study": study.name, "Tested on": test.label, "Simulations": scores["simulations"].iloc[0]}
+                row["Answer"] = ANSWERS[str(answer)]
+                for size in ("1", "10", "100", "all"):
+                    for metric in ("rmse", "epsilon", "chi2") if size in ("1", "all") else ("chi2",):
+                        row[f"{NAMES[metric]}, {size}"] = number(sizes[metric].get(size, float("nan")), metric)
+                rows.append(row | {"In distribution": number(sizes["in_distribution"]["all"], "share")})
+    note = (
+        "For single galaxies, for catalogs of 10 and of 100, and for all of a simulation's galaxies, which the last "
+        "column is about. No galaxy here was seen by the adaptation."
+    )
+    return TextTable("Other codes under each answer", note, rows)
 
 
 def redshifts(results: Results) -> TextTable:
@@ -119,7 +110,7 @@ def of_study(study: Evaluation) -> list[TextTable]:
         | _metrics(row)
         | {"Removed": with_interval(with_removed(row), "removed") if row["kept"] < 1 else "none"}
         for test in study.tests
-        for _, row in study.table("metrics", test).iterrows()
+        for _, row in study.table("metrics", test).assign(simulations=test.simulations).iterrows()
     ]
     combined = [
         {"Tested on": test.label, "Galaxies": row["size"], "Method": row["method"]}

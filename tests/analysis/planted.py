@@ -56,15 +56,21 @@ def finished_campaign(folder):
     add_suite(work, "Astrid", range(200))
     add_suite(work, "Astrid", range(60), snapshot=61, z=1.0)
     add_suite(work, "SIMBA", range(40, 140, 5), OFFSET)
-    save_job(work, JobFile.parse(JOB, "job"), "tests")
+    plan = trained(work, JOB)
+    evaluate(plan)
+    rank_studies(plan)
+    return work
+
+
+def trained(work, job):
+    """The job as a launch would leave it, but without a search."""
+    save_job(work, JobFile.parse(job, "job"), "tests")
     plan = Plan.of_last_launch(work)
     for study in plan.studies:
         options = study.spec.task.model_dump(exclude={"suites", "seed"})
         for seed, path in enumerate(study.model_paths):
-            galpipe.train(work, "Astrid", seed=seed, **options).save(path)
-    evaluate(plan)
-    rank_studies(plan)
-    return work
+            galpipe.train(work, study.spec.suites[0], seed=seed, **options).save(path)
+    return plan
 
 
 def copy_of(work, tmp_path):

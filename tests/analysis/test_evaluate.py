@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from galpipe import GalpipeError, Model
+from galpipe import GalpipeError, Model, load, score, score_catalogs
 from galpipe.analysis.evaluate import evaluate
 from galpipe.analysis.results import Results
 from galpipe.campaign.job import JobFile
@@ -102,3 +102,29 @@ def test_a_lost_table_is_made_again_and_a_damaged_one_is_named(planted, tmp_path
     path.unlink()
     evaluate(Plan.of_last_launch(work))
     assert path.read_bytes() == whole
+
+
+def test_results_are_dataframes_by_study_and_test(planted):
+    results = Results(str(planted))
+    assert list(results) == Results.read(planted).names == ["three", "one", "one-cut"]
+    simba = results.predictions("one", "SIMBA")
+    assert len(simba) == 20 * GALAXIES
+    stored = results.metrics("one").query("test == 'SIMBA' and cut == 'none'")
+    assert score(simba)["rmse"].item() == pytest.approx(stored["rmse"].item())
+    assert set(results.predictions()["study"]) == set(results)
+    assert results.ranking()["property"].iloc[0] == "Vmax"
+    assert list(results.history("one"))[:3] == ["number", "state", "value"]
+    for mistake, cause in [
+        (lambda: results.metrics("two"), "only of three, one, one-cut"),
+        (lambda: results.predictions("one", "EAGLE"), "only on SIMBA"),
+        (lambda: results.ranking("three"), "no ranking"),
+        (lambda: results.table("seeds", "three"), "no table 'seeds'"),
+    ]:
+        with pytest.raises(GalpipeError, match=cause):
+            mistake()
+
+
+def test_catalogs_are_scored_from_python_as_in_the_report(planted):
+    model = Model.load(Plan.of_last_launch(planted).studies[1].model_paths[0])
+    table = score_catalogs(model, load(planted, "Astrid", split="test"))
+    assert list(table["rmse"]) == pytest.approx(list(Results(planted).combined("one", "Astrid LH z=0")["rmse"]))

@@ -9,19 +9,23 @@ import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from matplotlib.image import imread
 
 from galpipe import GalpipeError
+from galpipe.analysis.formatting import number, with_interval
 from galpipe.analysis.metrics import normal_share
-from galpipe.analysis.results import Results
+from galpipe.analysis.results import Results, write_record
 from galpipe.catalog.properties import MASS_CUT, PROPERTIES
 from galpipe.report import style
+from galpipe.report.appearance import Appearance
 from galpipe.report.build import build_report
 from galpipe.report.density import LogScale
 from galpipe.report.published import beside_the_paper
-from galpipe.report.text import number
 from tests.analysis.planted import OFFSET, copy_of, finished_campaign
 from tests.catalog.trees import listing
 from tests.conftest import require, run
+
+pytestmark = pytest.mark.slow
 
 
 @pytest.fixture(scope="session")
@@ -39,7 +43,7 @@ def numbers(work, name):
 
 def keep_only(work, name, **changes):
     results = Results.read(work)
-    replace(results, studies=[study for study in results.studies if study.name == name]).write()
+    write_record(work, results.title, results.left_out, [name])
     record = work / "results" / "studies" / name / "study.json"
     record.write_text(json.dumps(json.loads(record.read_text()) | changes))
 
@@ -118,14 +122,47 @@ def test_a_report_is_kept_while_current_and_leaves_nothing_of_an_earlier_job(wor
     assert f"Recipe: fast. {style.SYNTHETIC}" in run("pdftotext", work / "report" / "fig01.pdf", "-")
 
 
+def test_a_style_restyles_the_figures_and_the_footer_can_go_but_not_the_mark(work, tmp_path):
+    work = copy_of(work, tmp_path)
+    keep_only(work, "three", synthetic=True)
+    (tmp_path / "mine.mplstyle").write_text("figure.facecolor: 00ff00\nsavefig.dpi: 40")
+    build_report(work, appearance=Appearance.of(tmp_path / "mine.mplstyle", footer=False))
+    assert list(imread(work / "report" / "fig01.png")[0, 0, :3]) == [0, 1, 0]
+    require(shutil.which("pdftotext"), "pdftotext")
+    text = run("pdftotext", work / "report" / "fig01.pdf", "-")
+    assert style.SYNTHETIC in text
+    assert "Recipe" not in text
+
+
+@pytest.mark.parametrize(
+    ("content", "cause"), [("font.size: huge", "not a valid"), ("text.usetex: True", "usetex"), ("", "sets nothing")]
+)
+def test_a_bad_style_is_named(tmp_path, content, cause):
+    (tmp_path / "bad").write_text(content)
+    with pytest.raises(GalpipeError, match=f"bad .*{cause}"):
+        Appearance.of(tmp_path / "bad", footer=True)
+    with pytest.raises(GalpipeError, match="neither a file"):
+        Appearance.of(tmp_path / "absent", footer=True)
+
+
+def test_few_simulations_are_counted_and_their_intervals_withheld(work):
+    page = (work / "report" / "index.html").read_text(encoding="utf-8")
+    assert f"Test simulations: 10 of Astrid LH z=0. {style.TOO_FEW}" in page
+    assert "Test simulations: 20 of SIMBA LH z=0.\n" in page
+    study = Results(work)["one"]
+    shown = {test.suite: with_interval(study.scores(test), "r2") for test in style.compared_tests(study)}
+    assert "[" in shown["SIMBA"] and "[" not in shown["Astrid"]
+
+
 def test_the_papers_numbers_stand_only_beside_its_own_experiment(work):
     results = Results.read(work)
     study = results.studies[1]
     alike = replace(study, spec=study.spec.model_copy(update={"properties": tuple(PROPERTIES)}), ranking=None)
-    rows = beside_the_paper(replace(results, studies=[alike])).rows
+    results.studies = [alike]
+    rows = beside_the_paper(results).rows
     assert [row["The paper's"] for row in rows] == ["26%", "under 1%"]
-    unlike = [study, replace(alike, synthetic=True), replace(alike, mass_cut=2 * MASS_CUT)]
-    assert not beside_the_paper(replace(results, studies=unlike)).rows
+    results.studies = [study, replace(alike, synthetic=True), replace(alike, mass_cut=2 * MASS_CUT)]
+    assert not beside_the_paper(results).rows
 
 
 def test_the_command_redraws_without_training(tmp_path_factory, tmp_path):
