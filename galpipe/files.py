@@ -1,15 +1,19 @@
 """Writing files so that a reader never sees half of one, and naming what they were made from."""
 
+import errno
 import hashlib
 import json
 import os
 import secrets
+import time
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 from galpipe.errors import GalpipeError
+
+STALE_RETRIES = 10
 
 
 @contextmanager
@@ -55,11 +59,23 @@ def write_json(path: Path, content: dict[str, Any], version: int, mode: int = 0o
 def read_json(path: Path, version: int) -> dict[str, Any]:
     """What `write_json` wrote, provided that its format is no newer than `version`."""
     try:
-        content = json.loads(path.read_bytes())
+        content = json.loads(_read_afresh(path))
         check_format(path, content.pop("format"), version)
     except (ValueError, KeyError, TypeError, AttributeError) as error:
         raise GalpipeError(f"{path} is damaged ({error!r}). Delete it and repeat the command that wrote it.") from error
     return content
+
+
+def _read_afresh(path: Path) -> bytes:
+    """On NFS, a file that another node has just replaced gives a stale handle until it is opened again."""
+    for _ in range(STALE_RETRIES):
+        try:
+            return path.read_bytes()
+        except OSError as error:
+            if error.errno != errno.ESTALE:
+                raise
+            time.sleep(0.1)
+    return path.read_bytes()
 
 
 def check_format(path: Path, found: int, known: int) -> None:

@@ -35,6 +35,41 @@ def logs(work: Path) -> Path:
     return work / "logs"
 
 
+def launch_logs(work: Path, launch: str) -> Path:
+    return logs(work) / launch
+
+
+def launch_outcome(work: Path, launch: str) -> Path:
+    return launch_logs(work, launch) / "outcome.json"
+
+
+def job_outcome(work: Path, launch: str, stage: str, wave: int, job: str) -> Path:
+    return launch_logs(work, launch) / stage / f"{wave}.{job}.json"
+
+
+def shortfall(work: Path, launch: str) -> Path:
+    return launch_logs(work, launch) / "shortfall.json"
+
+
+def reported_ingest(work: Path, job: int) -> Path:
+    """Present once a launch has been refused because this ingest job failed."""
+    return logs(work) / "ingest" / f"{job}.reported"
+
+
+def heartbeat(work: Path, launch: str) -> Path:
+    """Touched while one process runs the whole campaign."""
+    return launch_logs(work, launch) / "alive"
+
+
+def probe(work: Path, name: str) -> Path:
+    """The scratch work folder of `galpipe doctor --submit`."""
+    return work / f"doctor-{name}"
+
+
+def probe_findings(work: Path) -> Path:
+    return work / "findings.json"
+
+
 def database(work: Path) -> Path:
     return work / "database"
 

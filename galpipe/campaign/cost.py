@@ -1,10 +1,15 @@
 """A rough cost for a plan, from the speeds in docs/performance.md."""
 
+from galpipe.campaign.job import StudySpec
 from galpipe.campaign.study import StudyPlan
 
 # Core-seconds for one galaxy in one epoch of one member, averaged over a search's trials.
 TRIAL_SECONDS = {"fast": 3.3e-6, "paper": 1.4e-4}
 FINAL_SECONDS = {"fast": 1.4e-5, "paper": 1.4e-4}
+
+TYPICAL_GALAXIES = 900_000  # to train on, in a CAMELS suite
+CORES_PER_GPU = 20  # an assumption, not a measurement
+WORTHWHILE_MINUTES = 10
 
 
 def training_galaxies(study: StudyPlan) -> int:
@@ -14,6 +19,21 @@ def training_galaxies(study: StudyPlan) -> int:
 
 
 def core_hours(study: StudyPlan, trials: int) -> float:
-    recipe, settings = study.spec.recipe, study.spec.settings
-    per_galaxy = trials * TRIAL_SECONDS[recipe] + study.spec.seeds * settings.members * FINAL_SECONDS[recipe]
-    return training_galaxies(study) * settings.epochs * per_galaxy / 3600
+    return _core_hours(study.spec, training_galaxies(study), trials)
+
+
+def typical_core_hours(spec: StudySpec, trials: int) -> float:
+    """Before the ingest has counted the galaxies."""
+    return _core_hours(spec, TYPICAL_GALAXIES * len(spec.suites), trials)
+
+
+def busy_workers(hours: float, cpus: int, has_gpu: bool) -> int:
+    """How many workers these core-hours would keep busy for long enough to be worth their place in a queue."""
+    minutes = 60 * hours / (CORES_PER_GPU if has_gpu else cpus)
+    return max(1, int(minutes / WORTHWHILE_MINUTES))
+
+
+def _core_hours(spec: StudySpec, galaxies: int, trials: int) -> float:
+    recipe, settings = spec.recipe, spec.settings
+    per_galaxy = trials * TRIAL_SECONDS[recipe] + spec.seeds * settings.members * FINAL_SECONDS[recipe]
+    return galaxies * settings.epochs * per_galaxy / 3600

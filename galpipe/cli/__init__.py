@@ -20,7 +20,8 @@ for panel, commands in PANELS.items():
     for command in commands:
         app.command(rich_help_panel=panel)(command)
 app.command(hidden=True, context_settings={"allow_extra_args": True, "ignore_unknown_options": True})(setup.ingest_job)
-app.command(hidden=True)(setup.database_job)
+for helper in (setup.job_commands, setup.database_job, setup.mpi_mode, setup.find_postgres):
+    app.command(hidden=True)(helper)
 
 
 def _print_version(asked: bool) -> None:

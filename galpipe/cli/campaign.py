@@ -27,7 +27,7 @@ def launch(
     from galpipe.cluster.watch import Watch
 
     planned = Proposal.prepare(work, job, site, trials, workers)
-    print(*planned.describe(), *(planned.scripts() if dry_run else ()), sep="\n", flush=True)
+    print(*planned.describe(), *(planned.rehearse() if dry_run else ()), sep="\n", flush=True)
     if dry_run:
         return
     with Watch(planned.launch) as watch:

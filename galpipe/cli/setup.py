@@ -1,46 +1,88 @@
 """Commands that prepare a machine, and the hidden ones behind the sbatch scripts."""
 
-import shutil
+import os
+from collections.abc import Iterable
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from galpipe.cli.common import RAW, WORK, Raw, SiteFile, Work
 
-
-def init(folder: Annotated[Path, typer.Argument(help="Where to write them.")] = Path()) -> None:
-    """Write out the job, site and sbatch files, to edit. Files that are there already are kept."""
-    from galpipe.templates import FOLDERS, TEMPLATES
-
-    for source in sorted(path for name in FOLDERS for path in (TEMPLATES / name).iterdir() if path.is_file()):
-        target = folder / source.relative_to(TEMPLATES)
-        if target.exists():
-            print(f"Kept  {target}")
-        else:
-            target.parent.mkdir(parents=True, exist_ok=True)
-            print(f"Wrote {shutil.copy(source, target)}")
+if TYPE_CHECKING:
+    from galpipe.cluster.findings import Finding
 
 
-def doctor(raw: Raw = RAW, work: Work = WORK, site: SiteFile = None) -> None:
+def init(
+    folder: Annotated[Path, typer.Argument(help="Where to write them.")] = Path(),
+    site: SiteFile = None,
+    allow_cpu: Annotated[
+        bool, typer.Option("--allow-cpu", help="Ask for GPUs, but let a worker that cannot use one train on its CPUs.")
+    ] = False,
+) -> None:
+    """Write out the job, site and sbatch files, fitted to this cluster. Files that you have edited are kept."""
+    from galpipe.cluster.init import write_files
+
+    for line in write_files(folder, site, allow_cpu):
+        print(line, flush=True)
+
+
+def doctor(
+    raw: Raw = RAW,
+    work: Work = WORK,
+    site: SiteFile = None,
+    submit: Annotated[bool, typer.Option("--submit", help="Also run short jobs that try the compute nodes.")] = False,
+) -> None:
     """Check MPI, Slurm, the GPU, the database and the paths, and say how to fix each."""
-    from galpipe.cluster.doctor import examine
+    from galpipe.cluster.doctor import examine, examine_nodes
     from galpipe.cluster.site import Site
 
-    healthy = True
-    for name, passed, finding in examine(raw, work, Site.read(site)):
-        print(f"{'ok  ' if passed else 'Fix '} {name}: {finding}", flush=True)
-        healthy &= passed
-    raise typer.Exit(0 if healthy else 1)
+    chosen = Site.read(site)
+    findings = _printed(examine(raw, work, chosen))
+    if submit and chosen.executor == "slurm" and all(found.passed for found in findings if found.name == "Slurm"):
+        print("Waiting for the test jobs. Ctrl-C cancels them.", flush=True)
+        findings += _printed(examine_nodes(work, chosen))
+    raise typer.Exit(0 if all(finding.passed for finding in findings) else 1)
 
 
-def ingest_job(context: typer.Context, work: Work = WORK) -> None:
-    from galpipe.cluster.ingest import ingest_in_job
+def job_commands(stage: str, site: SiteFile = None) -> None:
+    """Print the shell lines that slurm/ingest.sh or slurm/postgres.sh runs."""
+    from galpipe.cluster.scripts import commands
+    from galpipe.cluster.site import Site
 
-    raise typer.Exit(ingest_in_job(work, context.args))
+    print(commands(stage, Site.read(site)))
 
 
-def database_job(work: Work = WORK) -> None:
+def ingest_job(context: typer.Context, site: SiteFile = None) -> None:
+    """For the slurm/ingest.sh of release 0.1.0."""
+    from galpipe.cluster.scripts import commands
+    from galpipe.cluster.site import Site
+
+    os.execvp("bash", ["bash", "-c", commands("ingest", Site.read(site)), "galpipe-ingest", *context.args])
+
+
+def database_job(work: Work = WORK, site: SiteFile = None) -> None:
     from galpipe.cluster.database import serve_by_hand
+    from galpipe.cluster.site import Site
 
-    serve_by_hand(work.resolve())
+    serve_by_hand(work.resolve(), Site.read(site))
+
+
+def mpi_mode(offered: str) -> None:
+    from galpipe.cluster.ingest import launch_mode
+
+    print(launch_mode(offered))
+
+
+def find_postgres() -> None:
+    from galpipe.cluster.postgres import find_programs
+
+    print(find_programs())
+
+
+def _printed(findings: Iterable["Finding"]) -> list["Finding"]:
+    printed = []
+    for finding in findings:
+        print(f"{'ok  ' if finding.passed else 'Fix '} {finding.name}: {finding.text}", flush=True)
+        printed.append(finding)
+    return printed

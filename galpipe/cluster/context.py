@@ -1,51 +1,27 @@
-"""The record of a launch: what was asked for, whether it still runs, and how it ended."""
+"""What all jobs of a launch share: what was asked for, whether it still runs, and how it ended."""
 
 import os
 import socket
+import time
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Literal, NamedTuple, Self
+from typing import NamedTuple, Self
 
 import psutil
 from pydantic import BaseModel
 
 from galpipe import paths
-from galpipe.cluster import slurm
-from galpipe.cluster.site import Site
+from galpipe.cluster.outcome import Outcome, explain_log
+from galpipe.cluster.site import Site, section
+from galpipe.cluster.slurm import Queued
 from galpipe.files import fingerprint, read_json, write_json
 
-FORMAT = 1
-STAGES = ("database", "workers", "rank", "review", "report")
-
-
-class Outcome(NamedTuple):
-    """How a campaign, or one job of it, stands."""
-
-    state: Literal["running", "done", "failed", "cancelled", "stopped"]
-    cause: str = ""
-    log: str = ""
-
-    def write(self, path: Path) -> None:
-        write_json(path, self._asdict(), FORMAT)
-
-    @classmethod
-    def read(cls, path: Path) -> Self | None:
-        return cls(**read_json(path, FORMAT)) if path.exists() else None
-
-    def __str__(self) -> str:
-        return f"{self.cause} The log is {self.log}" if self.log else self.cause
-
-
-@dataclass(frozen=True)
-class Stage:
-    """One job. submitit pickles it into the log folder, so it holds nothing but where to look."""
-
-    work: Path
-    name: str
-    wave: int = 0
-    index: int = 0
-    environment: dict[str, str] = field(default_factory=dict)
+FORMAT = 2  # format 1 lacks `origin` and `ingest_logs`, which their defaults stand for
+WORKING_STAGES = ("campaign", "workers", "rank", "review", "report", "probe")  # the database only serves these
+STAGES = ("database", *WORKING_STAGES)
+LOG_SUFFIX = "_0_log.out"  # after the job's number, as submitit names it
+SILENT_SECONDS = 120  # after which a launcher on another machine is taken to be dead
 
 
 class Launcher(NamedTuple):
@@ -57,12 +33,28 @@ class Launcher(NamedTuple):
     def this(cls) -> Self:
         return cls(socket.gethostname(), os.getpid(), psutil.Process().create_time())
 
+    @property
+    def is_here(self) -> bool:
+        return self.host == socket.gethostname()
+
     def process(self) -> psutil.Process | None:
         with suppress(psutil.Error):
             process = psutil.Process(self.pid)
-            same = self.host == socket.gethostname() and abs(process.create_time() - self.started) < 2
+            same = self.is_here and abs(process.create_time() - self.started) < 2
             return process if same and process.status() != psutil.STATUS_ZOMBIE else None
         return None
+
+
+@dataclass(frozen=True)
+class Stage:
+    """One job. submitit pickles it into the log folder, so it holds nothing but where to look."""
+
+    work: Path
+    name: str
+    wave: int = 0
+    index: int = 0
+    environment: dict[str, str] = field(default_factory=dict)
+    parent: Launcher | None = None  # the process that started it, if Slurm did not
 
 
 class Launch(BaseModel, frozen=True):
@@ -73,19 +65,29 @@ class Launch(BaseModel, frozen=True):
     workers: int
     external: bool  # the database is the user's own
     launcher: Launcher
+    origin: Path | None = None  # where the work folder lay at the launch
     after_ingest: tuple[int, ...] = ()  # Slurm jobs
+    ingest_logs: tuple[Path, ...] = ()
 
     @classmethod
     def last(cls, work: Path) -> Self | None:
-        path = paths.launch_record(work)
-        return cls(work=work.resolve(), **read_json(path, FORMAT)) if path.exists() else None
+        try:
+            return cls(work=work.resolve(), **read_json(paths.launch_record(work), FORMAT))
+        except (FileNotFoundError, NotADirectoryError):
+            return None
 
     def save(self) -> None:
+        self.logs.mkdir(parents=True, exist_ok=True)
         write_json(paths.launch_record(self.work), self.model_dump(mode="json", exclude={"work"}), FORMAT)
 
     @property
     def on_slurm(self) -> bool:
         return self.site.executor == "slurm"
+
+    @property
+    def is_spread(self) -> bool:
+        """Whether each stage is a Slurm job of its own. Otherwise one process starts them all, on one machine."""
+        return self.on_slurm and not self.site.single_job
 
     @property
     def storage_kind(self) -> str:
@@ -97,30 +99,101 @@ class Launch(BaseModel, frozen=True):
 
     @property
     def logs(self) -> Path:
-        return paths.logs(self.work) / self.id
+        return paths.launch_logs(self.work, self.id)
 
-    def jobs(self, *stages: str) -> list[slurm.Queued]:
-        return slurm.queue(job_name(self.work, stage) for stage in stages or STAGES) if self.on_slurm else []
+    @property
+    def was_moved(self) -> bool:
+        return self.origin is not None and not paths.launch_record(self.origin).exists()
 
-    def outcomes(self, stage: str) -> dict[str, Outcome]:
-        """What each job of a stage last said of itself."""
-        return {path.stem: Outcome(**read_json(path, FORMAT)) for path in sorted((self.logs / stage).glob("*.json"))}
+    @property
+    def is_copy(self) -> bool:
+        """Whether its jobs belong to another folder, which is still where it was."""
+        return self.origin is not None and not self.was_moved and not _same_folder(self.origin, self.work)
+
+    def job_name(self, stage: str) -> str:
+        return job_name(self.origin or self.work, stage)
+
+    def jobs(self, *stages: str) -> list[Queued]:
+        if not self.on_slurm or self.is_copy:
+            return []
+        return self.site.controller.queue(map(self.job_name, stages or STAGES))
+
+    def launcher_runs(self) -> bool:
+        """Of a launch that is not on Slurm."""
+        if self.on_slurm or self.is_copy:
+            return False
+        if self.launcher.is_here:
+            return self.launcher.process() is not None
+        try:
+            with paths.heartbeat(self.work, self.id).open() as file:  # opening makes NFS ask its server
+                return time.time() - os.fstat(file.fileno()).st_mtime < SILENT_SECONDS
+        except FileNotFoundError:
+            return False
+
+    def record(self, stage: str, wave: int, job: str, outcome: Outcome) -> None:
+        if self.logs.exists():  # a folder that has been moved is not made again
+            outcome.write(paths.job_outcome(self.work, self.id, stage, wave, job))
+
+    def outcomes(self, stage: str, wave: int | None = None) -> dict[str, Outcome]:
+        """What each job of a stage last said of itself, by the job's number."""
+        records = sorted((self.logs / stage).glob(f"{'*' if wave is None else wave}.*.json"))
+        return {path.stem.partition(".")[2]: outcome for path in records if (outcome := Outcome.read(path))}
+
+    def unrecorded(self, stage: str) -> dict[str, Outcome]:
+        """The jobs of a stage that have a log and no result, with what the log says, as if they had ended."""
+        outcomes = self.outcomes(stage)
+        logs = {log.name.removesuffix(LOG_SUFFIX): log for log in sorted((self.logs / stage).glob(f"*{LOG_SUFFIX}"))}
+        silent = [job for job in logs if job not in outcomes or outcomes[job].state == "running"]
+        return {job: Outcome.from_log(logs[job]) for job in silent}
 
     @property
     def ending(self) -> Outcome | None:
-        return Outcome.read(self.logs / "outcome.json")
+        return Outcome.read(paths.launch_outcome(self.work, self.id))
 
     def end(self, outcome: Outcome) -> None:
-        if not self.ending:  # the first cause is the one that explains the others
-            outcome.write(self.logs / "outcome.json")
+        if self.logs.exists() and not self.ending:  # the first cause is the one that explains the others
+            outcome.write(paths.launch_outcome(self.work, self.id))
 
     def outcome(self) -> Outcome:
-        if not self.ending and (self.jobs(*STAGES[1:]) or (not self.on_slurm and self.launcher.process())):
+        if ending := self.ending:
+            return ending
+        if self.is_copy or self.was_moved:
+            how = "copied" if self.is_copy else "moved"
+            return Outcome("stopped", f"The folder was {how} from {self.origin} while it ran. Launch again to go on.")
+        if jobs := self.jobs():
+            if blocked := self._blocked(jobs):
+                return blocked
+            if any(job.name != self.job_name("database") for job in jobs):
+                return Outcome("running")
+        if self.launcher_runs():
             return Outcome("running")
-        cause = "The jobs exited without recording a result. Launch again to go on."
-        return self.ending or Outcome("stopped", cause, str(self.logs))
+        return self.ending or self._cause_from_logs()  # it may have ended while Slurm was asked
+
+    def _blocked(self, jobs: list[Queued]) -> Outcome | None:
+        stages = {self.job_name(stage): stage for stage in STAGES}
+        for job in jobs:
+            if key := job.blocking_key:
+                stage = stages[job.name]
+                remedy = f"Change {key} under [{section(stage)}] in the site file, and launch again."
+                return Outcome("failed", f"Slurm will never start the {stage} job ({job.reason}). {remedy}")
+        return None
+
+    def _cause_from_logs(self) -> Outcome:
+        """Why the jobs are gone, though none recorded how the campaign ended."""
+        if self.after_ingest and not any(self.logs.glob(f"*/*{LOG_SUFFIX}")):
+            ingests = "".join(f"\n  {log}: {explain_log(log)}" for log in self.ingest_logs)
+            cause = "No job started: an ingest that the launch waited for did not finish, or the jobs were cancelled."
+            return Outcome("failed", f"{cause} Run both commands again.{ingests}")
+        for stage in (*WORKING_STAGES, "database"):
+            for outcome in self.unrecorded(stage).values():
+                return outcome._replace(cause=f"In the {stage} stage: {outcome.cause} Launch again to go on.")
+        return Outcome("stopped", "The jobs exited without recording a result. Launch again to go on.", str(self.logs))
 
 
 def job_name(work: Path, stage: str) -> str:
     """Particular to the work folder, so that names alone tell a campaign's jobs from all others."""
     return f"galpipe-{stage}-{fingerprint(str(work.resolve()))[:8]}"
+
+
+def _same_folder(one: Path, other: Path) -> bool:
+    return one == other or (other.exists() and one.samefile(other))

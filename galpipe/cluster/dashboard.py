@@ -57,7 +57,7 @@ class Dashboard:
     def _app(self) -> WSGIApplication:
         launch = Launch.last(self.work)
         assert launch
-        live = launch.storage_kind == "postgresql" and not launch.ending and self._answers(launch)
+        live = launch.storage_kind == "postgresql" and not (launch.ending or launch.is_copy) and self._answers(launch)
         if (key := (launch.id, live)) not in self._apps:
             storage = Database(self.work, launch.external, patience=0) if live else Journal(self.work)
             self._apps[key] = optuna_dashboard.wsgi(storage.backend)

@@ -2,59 +2,107 @@
 
 import logging
 import os
-import signal
-import sys
+import re
+import socket
 import time
 from pathlib import Path
 
-from galpipe.cluster import slurm
+import psutil
+
 from galpipe.cluster.context import Launch, job_name
-from galpipe.cluster.postgres import Postgres
+from galpipe.cluster.outcome import Outcome
+from galpipe.cluster.postgres import CannotServe, Postgres
+from galpipe.cluster.site import Site
+from galpipe.cluster.slurm import Slurm, SlurmError, installed, this_node
 from galpipe.cluster.studies import archive
-from galpipe.errors import GalpipeError
+from galpipe.cluster.submit import abandon
+from galpipe.cluster.time_limit import TimeLimit, heed_signals, requeue
+from galpipe.errors import GalpipeError, explain
 
 POLL_SECONDS = 0.5
-ARCHIVE_SECONDS = 20.0  # and between calls of squeue
+LOOK_SECONDS = 20.0  # between archives, and between calls of squeue
+BLOCKING_LOOKS = 6  # in a row, since Slurm updates its reasons for pending only now and then
+OWN_LIMITS = r"AssocMaxJobsLimit|QOSMax\w+PerUser(Limit)?"  # reasons for pending that the user's own jobs cause
 
 log = logging.getLogger(__name__)
 
 
-def serve_in_job(work: Path, ended: Launch | None = None) -> None:
-    """Serve until the work folder's latest campaign, other than `ended`, is over."""
-    signal.signal(signal.SIGTERM, lambda *_: sys.exit(1))
-    if not _my_turn(work) or _over(Launch.last(work), ended):
+def serve_in_job(work: Path, site: Site, ended: Launch | None = None) -> None:
+    """Serve until the work folder's latest launch, other than `ended`, is over."""
+    if installed() and not _my_turn(work):  # a container may lack Slurm's commands
         return
-    with Postgres(work, slurm.node_address()) as server:
+    if (launch := _current(work, ended)) and launch.ending:
+        return
+    with Postgres(work, addresses(site.database.address)) as server:
         log.info("Serving on %s", server.address)
-        looked = time.monotonic()
-        while not _over(launch := Launch.last(work), ended):
-            server.check()
-            if launch and launch != ended and time.monotonic() > looked + ARCHIVE_SECONDS:
-                archive(launch)
-                if _abandoned(launch):
-                    return
-                looked = time.monotonic()
+        looked, blocking = time.monotonic(), 0
+        while True:
             time.sleep(POLL_SECONDS)
-        assert launch
-        archive(launch)
+            try:
+                server.check()
+                if not (launch := _current(work, ended)):
+                    continue
+                if launch.ending:
+                    archive(launch)
+                    return
+                if time.monotonic() > looked + LOOK_SECONDS:
+                    looked = time.monotonic()
+                    archive(launch)
+                    blocking = _end_if_stuck(launch, blocking)
+            except (OSError, SlurmError) as error:  # shared file systems and Slurm's controller fail now and then
+                log.info("%s Still serving.", explain(error))
 
 
-def serve_by_hand(work: Path) -> None:
+def serve_by_hand(work: Path, site: Site) -> None:
     """For slurm/postgres.sh: take the name that the work folder's jobs share, and wait for its next campaign."""
     if not (job := os.environ.get("SLURM_JOB_ID")):
         raise GalpipeError("The database runs as a Slurm job: `sbatch slurm/postgres.sh`.")
-    slurm.call("scontrol", "update", f"JobId={job}", f"JobName={job_name(work, 'database')}")
-    signal.signal(signal.SIGUSR2, lambda *_: slurm.call("scontrol", "requeue", job))
+    Slurm().call("scontrol", "update", f"JobId={job}", f"JobName={job_name(work, 'database')}")
     last = Launch.last(work)
-    if last and last.runs_database and not last.on_slurm and not last.ending:
-        raise GalpipeError(f"A local launch has the database of {work}. Let it end, or run it again to its end.")
-    serve_in_job(work, last if last and last.outcome().state != "running" else None)
+    running = last is not None and last.outcome().state == "running"
+    if last and running and last.runs_database and not last.is_spread:
+        raise GalpipeError(f"A launch runs the database of {work} itself. Let it end, or run `galpipe cancel`.")
+    heed_signals(holds_a_server=True)
+    try:
+        serve_in_job(work, site, None if running else last)
+    except TimeLimit:
+        requeue(Slurm())  # or else the job that a launch has queued behind this one takes over
+
+
+def addresses(wanted: str | None) -> str:
+    """Where other nodes may reach this one, as a list that PostgreSQL's clients try in turn.
+
+    `wanted` is a network interface, or a host's name in which {node} stands for Slurm's name of this node.
+    """
+    node = this_node()
+    interfaces = {
+        name: [found.address for found in listed if found.family == socket.AF_INET]
+        for name, listed in psutil.net_if_addrs().items()
+    }
+    if wanted:
+        named = interfaces.get(wanted) or [name for name in [wanted.replace("{node}", node)] if _resolves(name)]
+        if not named:
+            raise CannotServe(
+                f"{wanted!r} is neither a known host nor an interface of {node}, which has {', '.join(interfaces)}. "
+                "Change address under [database] in the site file."
+            )
+        return ",".join(named)
+    names = [name for name in (node, socket.gethostname()) if _resolves(name)]
+    numbers = [number for listed in interfaces.values() for number in listed if not number.startswith("127.")]
+    return ",".join(dict.fromkeys([*names, *numbers])) or "127.0.0.1"
+
+
+def _resolves(name: str) -> bool:
+    try:
+        return bool(socket.getaddrinfo(name, None))
+    except (OSError, UnicodeError):
+        return False
 
 
 def _my_turn(work: Path) -> bool:
     """Slurm's singleton keeps two servers apart, but cannot know of a job that took the name after it started."""
-    me = int(os.environ["SLURM_JOB_ID"])
-    while others := [j for j in slurm.queue([job_name(work, "database")]) if j.number != me and j.state != "PENDING"]:
+    me, names = int(os.environ["SLURM_JOB_ID"]), [job_name(work, "database")]
+    while others := [job for job in Slurm().queue(names) if job.number != me and job.state != "PENDING"]:
         if others[0].number < me and others[0].state == "RUNNING":
             log.info("Job %s serves %s already", others[0].id, work)
             return False
@@ -62,13 +110,22 @@ def _my_turn(work: Path) -> bool:
     return True
 
 
-def _over(launch: Launch | None, ended: Launch | None) -> bool:
-    return bool(launch and launch != ended and launch.ending)
+def _current(work: Path, ended: Launch | None) -> Launch | None:
+    launch = Launch.last(work)
+    return None if launch == ended else launch
 
 
-def _abandoned(launch: Launch) -> bool:
-    """Whether its jobs exited without recording a result. A launch that is still submitting has no report job yet."""
-    try:
-        return (launch.logs / "report").exists() and launch.outcome().state == "stopped"
-    except slurm.SlurmError:
-        return False  # the controller may be restarting
+def _end_if_stuck(launch: Launch, blocking: int) -> int:
+    """End a campaign that cannot go on. Returns the looks in a row at which this job kept the others pending."""
+    is_submitted = any((launch.logs / last_stage).exists() for last_stage in ("report", "probe"))
+    if not (is_submitted and installed()):
+        return 0
+    if (outcome := launch.outcome()).state != "running":
+        abandon(launch, outcome)
+        return 0
+    alone = sum(job.state != "PENDING" for job in launch.site.controller.queue()) == 1
+    reasons = [job.reason for job in launch.jobs() if alone and re.fullmatch(OWN_LIMITS, job.reason)]
+    if reasons and blocking >= BLOCKING_LOOKS:
+        cause = f"No job can start beside the database's ({reasons[0]}). Set single_job = true in the site file."
+        abandon(launch, Outcome("failed", cause))
+    return blocking + 1 if reasons else 0

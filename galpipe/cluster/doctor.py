@@ -1,44 +1,97 @@
 """Checks of all that a campaign needs. Each gives what it found, or raises with the remedy."""
 
 import os
+import secrets
 import shutil
 import subprocess
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import cache
 from pathlib import Path
 
-from galpipe.cluster import postgres, slurm, submit
+from galpipe import paths
+from galpipe.cluster import ingest, ingest_queue, requirements, scripts
+from galpipe.cluster.admission import Admission
 from galpipe.cluster.context import Launch, Launcher
-from galpipe.cluster.ingest import launch_mode, mpi_library
+from galpipe.cluster.findings import Finding, attempt, describe_device
+from galpipe.cluster.limits import Limits
+from galpipe.cluster.probe import run_probe
 from galpipe.cluster.site import Site
+from galpipe.cluster.slurm import SlurmError
+from galpipe.cluster.stages import run
+from galpipe.cluster.start import SLURM_WORKERS, other_jobs
+from galpipe.cluster.submit import Submitter
 from galpipe.errors import GalpipeError, explain
 from galpipe.files import writable_folder
+from galpipe.hardware import torch_build
 from galpipe.search import server
 from galpipe.store.manifest import Manifest, NotIngested
 from galpipe.store.start import find_mpiexec
+from galpipe.templates import locate
 
 LEAST_FREE_GB = 2
+PROBE_MINUTES = 10
 
 
-def examine(raw: Path, work: Path, site: Site) -> Iterator[tuple[str, bool, str]]:
-    """Each check's name, whether it passed, and what it has to say."""
+def examine(raw: Path, work: Path, site: Site) -> Iterator[Finding]:
+    """What can be told from this machine."""
+    admission = cache(lambda: Admission(site, Limits.ask(site.controller)))
+    on_slurm: dict[str, Callable[[], str]] = {
+        "MPI": lambda: _srun(site),
+        "Slurm": lambda: _slurm(work, admission()),
+        "Ingest job": lambda: _ingest_job(work, admission()),
+    }
+    here = {"MPI": _mpiexec, "Slurm": lambda: "not used: campaigns run on this machine"}
     checks = {
-        "MPI": _mpi,
-        "Slurm": lambda: _slurm(work, site),
+        **(on_slurm if site.executor == "slurm" else here),
         "GPU": lambda: _gpu(site),
         "Database": lambda: _database(work, site),
         "Work folder": lambda: _work(work),
         "Galaxies": lambda: _galaxies(raw, work),
     }
     for name, check in checks.items():
-        try:
-            yield name, True, check()
-        except (GalpipeError, OSError, subprocess.TimeoutExpired) as error:
-            yield name, False, explain(error)
+        yield attempt(name, check)
 
 
-def _mpi() -> str:
-    library = mpi_library()
+def examine_nodes(work: Path, site: Site) -> Iterator[Finding]:
+    """What only a job can tell."""
+    short = {
+        name: table.model_copy(update={"minutes": min(table.minutes, PROBE_MINUTES)})
+        for name, table in {"workers": site.workers, "database": site.database}.items()
+    }
+    scratch = paths.probe(work.resolve(), secrets.token_hex(3))
+    launch = Launch(
+        work=scratch,
+        origin=scratch,
+        id="doctor",
+        site=site.model_copy(update=short),
+        trials=0,
+        workers=1,
+        external=server.own_server_named(),
+        launcher=Launcher.this(),
+    )
+    try:
+        yield from run_probe(Submitter(launch, run))
+    except (GalpipeError, OSError) as error:
+        yield Finding("Test job", False, explain(error))
+
+
+def _srun(site: Site) -> str:
+    mode = requirements.as_in_a_job(site, ingest.mode_command(site))
+    try:
+        with site.controller.submitting():  # within a job, srun would start a step
+            site.controller.call("srun", f"--mpi={mode}", "--test-only", "true")
+    except SlurmError as error:
+        if "Invalid MPI type" in str(error):  # srun lists a mode even if its library is missing
+            raise GalpipeError(
+                f"srun cannot load --mpi={mode}. Have its library installed (for pmix, Debian's libpmix-dev), use "
+                "another MPI, or name another mode in $SLURM_MPI_TYPE."
+            ) from error
+    return f"ranks start with srun --mpi={mode}"
+
+
+def _mpiexec() -> str:
+    library = ingest.mpi_library()
     if not (mpiexec := find_mpiexec()):
         raise GalpipeError(f"{library} has no mpiexec on the PATH. Load its module, or `pip install mpich`.")
     probe = "from mpi4py import MPI; raise SystemExit(MPI.COMM_WORLD.size != 2)"
@@ -47,31 +100,30 @@ def _mpi() -> str:
     return f"{library}; two ranks met"
 
 
-def _slurm(work: Path, site: Site) -> str:
-    if site.executor == "local":
-        return "not used: campaigns run on this machine"
-    launch = Launch(
-        work=work.resolve(), id="doctor", site=site, trials=1, workers=1, external=False, launcher=Launcher.this()
-    )
-    for stage in ("database", "workers", "report"):
-        try:
-            slurm.call("sbatch", "--test-only", text=submit.script(launch, stage))
-        except slurm.SlurmError as error:
-            raise GalpipeError(f"{error} Check `sinfo`, and what the site file asks for the {stage} job.") from error
-    return f"it accepts the site's jobs; ranks start with srun --mpi={launch_mode()}"
+def _slurm(work: Path, admission: Admission) -> str:
+    site = admission.site
+    own_database = site.storage == "postgresql" and not server.own_server_named()
+    workers = admission.workers(site.workers.count, SLURM_WORKERS, other_jobs(work, admission.limits), own_database)
+    return f"it admits the campaign, {'as a single job' if site.single_job else f'with up to {workers} workers'}"
+
+
+def _ingest_job(work: Path, admission: Admission) -> str:
+    awaited = ingest_queue.awaited(admission.limits.slurm, work.resolve())
+    for queued in awaited:
+        ingest_queue.check_awaited(queued.job, admission.limits)
+    if paths.manifest(work).exists():
+        ingest_queue.check_ended(admission.limits.slurm, work.resolve(), awaited)
+    scripts.check_ingest_script(script := locate(scripts.SCRIPTS["ingest"]), admission)
+    return f"Slurm admits {script}"
 
 
 def _gpu(site: Site) -> str:
-    import torch
-
-    from galpipe.nn.device import choose_device, has_bfloat16
-
-    needed = site.workers.needs_gpu
-    if needed and site.executor == "slurm" and torch.version.cuda and "SLURM_JOB_GPUS" not in os.environ:
-        return f"torch {torch.__version__} is built for CUDA {torch.version.cuda}; each worker checks its own GPU"
-    device = choose_device(needed)
-    name = torch.cuda.get_device_name() if device.type == "cuda" else f"none; {torch.get_num_threads()} CPU threads"
-    return f"{name}, in {'bfloat16' if has_bfloat16(device) else 'float32'}"
+    requirements.check_torch(site)
+    in_a_gpu_job = {"SLURM_JOB_GPUS", "SLURM_STEP_GPUS"} & os.environ.keys()
+    if site.executor == "slurm" and site.workers.gpus and (site.python or not in_a_gpu_job):
+        build = "the site's python brings its own torch" if site.python else f"torch is built for {torch_build()}"
+        return f"{build}; `galpipe doctor --submit` tries it on a worker's GPU"
+    return describe_device(site.workers.needs_gpu)
 
 
 def _database(work: Path, site: Site) -> str:
@@ -80,7 +132,7 @@ def _database(work: Path, site: Site) -> str:
         return "the server in $GALPIPE_STORAGE answers"
     if site.storage == "journal":
         return "not needed: trials go to a journal file"
-    return f"a launch will start its own, from {postgres.find_programs()}"
+    return f"a launch will start its own, from {requirements.find_postgres(site)}"
 
 
 def _work(work: Path) -> str:

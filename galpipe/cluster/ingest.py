@@ -1,15 +1,36 @@
-"""The Slurm job behind slurm/ingest.sh."""
+"""What the job of slurm/ingest.sh runs."""
 
 import os
-import subprocess
-import sys
-from collections.abc import Sequence
-from pathlib import Path
+import re
 
-from galpipe import paths
-from galpipe.cluster import slurm
-from galpipe.cluster.context import Outcome
+from galpipe.cluster.site import Site
 from galpipe.errors import GalpipeError
+
+# A job that was submitted from inside another still has that one's values of these, and srun would obey them.
+INHERITED = re.compile(
+    r"SLURM_(NTASKS|NPROCS|MEM_|CPUS_PER_|CPU_BIND|TRES_|GPUS|DISTRIBUTION|STEP|PTY_|SRUN_)|SRUN_CPUS_|PMIX?_(?!MCA)"
+)
+
+
+def commands(site: Site) -> str:
+    """The job's shell lines. They pass the script's arguments to every rank."""
+    tasks = sum(int(count) * int(nodes or 1) for count, nodes in _tasks_per_node())
+    inherited = [name for name in os.environ if INHERITED.match(name) and name.isidentifier()]
+    if "SLURM_STEP_ID" in os.environ:
+        inherited.append("SLURM_MPI_TYPE")  # which srun had set, and not the user
+    lines = [
+        f"unset {' '.join(inherited)}",
+        *site.setup,
+        f"mode=$({mode_command(site)}) || exit",
+        f'exec srun --mpi="$mode" --ntasks={tasks} --export=ALL --kill-on-bad-exit=1 \\',
+        f'    {site.python_command} -m galpipe ingest "$@"',
+    ]
+    return "\n".join(lines)
+
+
+def mode_command(site: Site) -> str:
+    """The shell command that prints `launch_mode`. srun is asked outside Python, which may run in a container."""
+    return f'{site.python_command} -m galpipe mpi-mode "$(srun --mpi=list 2>&1)"'
 
 
 def mpi_library() -> str:
@@ -20,18 +41,19 @@ def mpi_library() -> str:
         from mpi4py import MPI
     except (ImportError, RuntimeError) as error:
         raise GalpipeError(
-            "mpi4py finds no MPI library. Load your site's MPI module, or `pip install mpich`."
+            "mpi4py finds no MPI library. Load your site's MPI module, on Slurm with a setup line in the site file; "
+            "or `pip install mpich`."
         ) from error
-    return " ".join(MPI.Get_library_version().splitlines()[0].split())
+    return " ".join(MPI.Get_library_version().splitlines()[0].split()).rstrip("\0")
 
 
-def launch_mode() -> str:
+def launch_mode(offered: str) -> str:
     """The value of `srun --mpi` that suits mpi4py's library. Under another, ranks abort or do not meet."""
     if chosen := os.environ.get("SLURM_MPI_TYPE"):
         return chosen
-    library, offered = mpi_library(), slurm.call("srun", "--mpi=list").split()
+    library = mpi_library()
     mode = "pmix" if "Open MPI" in library else "cray_shasta" if "CRAY" in library else "pmi2"
-    if mode not in offered:
+    if mode not in offered.split():
         raise GalpipeError(
             f"{library} needs `srun --mpi={mode}`, which this Slurm lacks. Load your site's MPI module, "
             "or name the mode in $SLURM_MPI_TYPE."
@@ -39,26 +61,8 @@ def launch_mode() -> str:
     return mode
 
 
-def ingest_in_job(work: Path, arguments: Sequence[str]) -> int:
-    """Run the ranks, and leave word of how they ended for a launch that waits on this job."""
-    if not (job := os.environ.get("SLURM_JOB_ID")):
+def _tasks_per_node() -> list[tuple[str, str]]:
+    """Each count, and how many nodes have it, from Slurm's "4(x2),3"."""
+    if not (counts := os.environ.get("SLURM_TASKS_PER_NODE")):
         raise GalpipeError("Submit this with `sbatch slurm/ingest.sh`, or run `galpipe ingest`.")
-    log = slurm.call("scontrol", "show", "job", job).partition("StdOut=")[2].partition("\n")[0]
-    Outcome("running", log=log).write(_record(work, int(job)))
-    ranks = [sys.executable, "-m", "galpipe", "ingest", "--work", str(work), *arguments]
-    status = subprocess.call(["srun", f"--mpi={launch_mode()}", "--kill-on-bad-exit=1", *ranks])
-    Outcome("failed" if status else "done", log=log).write(_record(work, int(job)))
-    return status
-
-
-def check_ingest(work: Path, jobs: Sequence[int]) -> None:
-    """Refuse to train on an older store because the ingest that was to replace it failed."""
-    outcomes = [outcome for job in jobs if (outcome := Outcome.read(_record(work, job)))]
-    if outcomes and outcomes[-1].state != "done":
-        raise GalpipeError(
-            f"The ingest that this launch waited for did not finish. See {outcomes[-1].log}, and run both again."
-        )
-
-
-def _record(work: Path, job: int) -> Path:
-    return paths.logs(work) / "ingest" / f"{job}.json"
+    return re.findall(r"(\d+)(?:\(x(\d+)\))?", counts)

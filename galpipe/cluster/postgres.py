@@ -10,11 +10,15 @@ import socket
 import subprocess
 import sys
 import time
+from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import Any, Self
 
-from galpipe import paths
-from galpipe.errors import GalpipeError
+import psutil
+from filelock import Timeout
+
+from galpipe import locks, paths
+from galpipe.errors import GalpipeError, explain
 from galpipe.files import atomic, write_json
 from galpipe.search import server
 
@@ -23,20 +27,24 @@ UNPRIVILEGED = "nobody"
 PR_SET_PDEATHSIG = 1
 
 
+class CannotServe(GalpipeError):
+    """The server does not start, and would not in another job."""
+
+
 def find_programs() -> Path:
     """The folder of initdb and postgres, which Debian and Red Hat keep off the PATH."""
     packaged = [*Path("/usr/lib/postgresql").glob("*/bin"), *Path("/usr").glob("pgsql-*/bin")]
     folders = [str(Path(sys.executable).parent), os.environ.get("PATH", ""), *map(str, sorted(packaged, reverse=True))]
     if found := shutil.which("initdb", path=os.pathsep.join(folders)):
         return Path(found).resolve().parent
-    raise GalpipeError(
+    raise CannotServe(
         "PostgreSQL's server programs (initdb, postgres) are not on the PATH. Install them with `conda install -c "
         "conda-forge postgresql` or `apt install postgresql`, load their module, or set $GALPIPE_STORAGE to a server."
     )
 
 
 class Postgres:
-    """Runs as a child of this process, on a free port. The caller sees to it that no other has the folder."""
+    """Runs as a child of this process, on a free port, and holds a lease that keeps other servers from the folder."""
 
     def __init__(self, work: Path, address: str | None = None) -> None:
         """`address` is where other nodes reach this one. Without it, only this machine can connect."""
@@ -46,10 +54,34 @@ class Postgres:
         self.user = pwd.getpwnam(UNPRIVILEGED) if os.geteuid() == 0 else None
 
     def __enter__(self) -> Self:
+        with ExitStack() as stack:
+            try:
+                self.folder.mkdir(parents=True, exist_ok=True)
+                self._descriptor = os.open(self.folder, os.O_RDONLY)  # which follows the folder if that is moved
+                stack.callback(os.close, self._descriptor)
+                stack.enter_context(locks.lease(self.folder / "server.lease").acquire(timeout=locks.longest_wait()))
+                self._start(stack)
+            except Timeout as error:
+                raise CannotServe(f"Another server has {self.folder}. End it with `galpipe cancel`.") from error
+            except (GalpipeError, OSError) as error:
+                raise CannotServe(explain(error)) from error
+            self._cleanup = stack.pop_all()
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        self._cleanup.close()
+
+    def check(self) -> None:
+        if self.process.poll() is not None:
+            raise self._failure("PostgreSQL ended")
+        if not self.folder.exists() or not os.path.samestat(self.folder.stat(), os.fstat(self._descriptor)):
+            raise GalpipeError(f"{self.work} was moved or deleted while its database ran.")
+
+    def _start(self, stack: ExitStack) -> None:
         data = self.folder / "data"
         if not data.exists():
             self._create(data)
-        self._forget_other_host(data)
+        _forget_foreign_process(data)
         with socket.create_server(("", 0) if self.address else ("127.0.0.1", 0)) as probe:
             port = probe.getsockname()[1]
         settings = {
@@ -61,25 +93,14 @@ class Postgres:
             "tcp_keepalives_interval": 10,
         }
         self.process = self._spawn("postgres", data, *(f"--{name}={value}" for name, value in settings.items()))
-        try:
-            target = "--host=127.0.0.1", f"--port={port}", f"--username={server.USER}"
-            while subprocess.call([self.programs / "pg_isready", "--quiet", *target]):
-                self.check()
-                time.sleep(0.1)
-            address = {"host": self.address or "127.0.0.1", "port": port}
-            write_json(paths.database_address(self.work), address, server.FORMAT)
-        except BaseException:
-            self._stop()
-            raise
-        return self
-
-    def __exit__(self, *error: object) -> None:
-        paths.database_address(self.work).unlink(missing_ok=True)
-        self._stop()
-
-    def check(self) -> None:
-        if self.process.poll() is not None:
-            raise self._failure("PostgreSQL ended")
+        stack.callback(self._stop)
+        target = "--host=127.0.0.1", f"--port={port}", f"--username={server.USER}"
+        while subprocess.call([self.programs / "pg_isready", "--quiet", *target]):
+            self.check()
+            time.sleep(0.1)
+        write_json(
+            paths.database_address(self.work), {"host": self.address or "127.0.0.1", "port": port}, server.FORMAT
+        )
 
     def _create(self, data: Path) -> None:
         with atomic(paths.database_password(self.work), 0o600) as scratch:
@@ -100,13 +121,6 @@ class Postgres:
             raise self._failure("initdb failed")
         (scratch / "pg_hba.conf").write_text(f"host all {server.USER} all scram-sha-256\n")
         scratch.rename(data)
-
-    def _forget_other_host(self, data: Path) -> None:
-        """A process number from another node means nothing here. On the same one, PostgreSQL checks it."""
-        last = self.folder / "host"
-        if last.exists() and last.read_text() != socket.gethostname():
-            (data / "postmaster.pid").unlink(missing_ok=True)
-        last.write_text(socket.gethostname())
 
     def _spawn(
         self, program: str, data: Path, *options: str, stdin: int = subprocess.DEVNULL
@@ -136,15 +150,31 @@ class Postgres:
             os.close(descriptor)
 
     def _stop(self) -> None:
+        with suppress(OSError):
+            os.unlink(paths.database_address(self.work).name, dir_fd=self._descriptor)
         self.process.send_signal(signal.SIGINT)  # a fast shutdown, which waits for no client
         self.process.wait()
 
     def _failure(self, what: str) -> GalpipeError:
-        last_words = " ".join(self.log.read_text(errors="replace").splitlines()[-3:])
+        last_lines = " ".join(self.log.read_text(errors="replace").splitlines()[-3:])
         return GalpipeError(
-            f"{what}: {last_words} (from {self.log}). If {self.folder / 'data'} is damaged or from another version of "
+            f"{what}: {last_lines} (from {self.log}). If {self.folder / 'data'} is damaged or from another version of "
             "PostgreSQL, move it away: the next launch restores the studies from their journal."
         )
+
+
+def _forget_foreign_process(data: Path) -> None:
+    """PostgreSQL will not start while the process in its lock file lives.
+
+    After a crash on another node, or in a copy of the folder, that number is some other process's.
+    """
+    lock = data / "postmaster.pid"
+    with suppress(FileNotFoundError, ValueError, psutil.NoSuchProcess):
+        process = psutil.Process(int(lock.read_text().partition("\n")[0]))
+        with suppress(psutil.AccessDenied, OSError):
+            if data.samefile(process.cwd()):
+                return
+        lock.unlink()
 
 
 def _tie_to_parent() -> None:

@@ -1,31 +1,40 @@
-"""Launching: choosing the site, checking what can be checked, and starting the campaign once."""
+"""Launching: checking all that can be checked, and starting the campaign once."""
 
 import re
 import secrets
+import signal
 import time
 from collections.abc import Callable, Iterator
-from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
 
-from filelock import FileLock, Timeout
+from filelock import Timeout
 
 from galpipe import paths
 from galpipe.campaign import cost
-from galpipe.campaign.job import RANKING_FIGURE, JobFile
+from galpipe.campaign.job import JobFile
 from galpipe.campaign.plan import Plan
 from galpipe.campaign.records import last_job, save_job
-from galpipe.cluster import local, postgres, slurm, submit
-from galpipe.cluster.context import STAGES, Launch, Launcher, Outcome, job_name
+from galpipe.cluster import ingest_queue, local, requirements, scripts, slurm
+from galpipe.cluster.admission import Admission
+from galpipe.cluster.cancel import end_server_by_hand
+from galpipe.cluster.context import STAGES, WORKING_STAGES, Launch, Launcher, job_name
+from galpipe.cluster.ingest_queue import FailedIngest, IngestJob
+from galpipe.cluster.limits import Limits, Rules
+from galpipe.cluster.outcome import Outcome
+from galpipe.cluster.rehearsal import Rehearsal
 from galpipe.cluster.site import Site
-from galpipe.cluster.stages import RUN
+from galpipe.cluster.stages import run
+from galpipe.cluster.studies import has_ranking
+from galpipe.cluster.submit import Submitter, abandon
 from galpipe.errors import GalpipeError, explain
-from galpipe.hardware import torch_build
+from galpipe.hardware import cores, why_unusable
+from galpipe.locks import file_lock, longest_wait
 from galpipe.search import server
 from galpipe.templates import locate
 
-SLURM_WORKERS = 16
+SLURM_WORKERS = 16  # the most that are asked for by default
 
 
 @dataclass(frozen=True)
@@ -35,41 +44,49 @@ class Proposal:
     launch: Launch
     job: JobFile
     plan: Plan | None  # not known while an ingest is on its way
+    objection: GalpipeError | None  # why it cannot start
 
     @classmethod
     def prepare(cls, work: Path, job_file: Path, site_file: Path | None, trials: int, workers: int | None) -> Self:
-        job = JobFile.read(locate(job_file))
-        site = Site.read(site_file)
-        on_slurm, work = site.executor == "slurm", work.resolve()
+        job, site, work = JobFile.read(locate(job_file)), Site.read(site_file), work.resolve()
         if re.search(r"[%\\\x00-\x1f]", str(work)):
             raise GalpipeError(
                 f"Job logs cannot be kept in {str(work)!r}. Choose a --work with no % or \\ in its path."
             )
+        ingests = _awaited_ingests(site, work)
+        if site.executor == "slurm" and not ingests and not paths.manifest(work).exists():
+            ingest_queue.check_ended(site.controller, work, ingests)  # which says why there is no store
+        plan = None if ingests else Plan.make(work, job)
+        if plan:
+            plan.require_studies()
+        asked = workers or site.workers.count
         launch = Launch(
             work=work,
+            origin=work,
             id=f"{time.strftime('%Y%m%d-%H%M%S')}-{secrets.token_hex(2)}",
             site=site,
             trials=trials,
-            workers=workers or site.workers.count or (SLURM_WORKERS if on_slurm else local.default_workers()),
+            workers=asked or _useful_workers(site, job, plan, trials),
             external=server.own_server_named(),
             launcher=Launcher.this(),
-            after_ingest=_pending_ingests() if on_slurm else (),
+            after_ingest=tuple(found.job.number for found in ingests),
+            ingest_logs=tuple(found.log for found in ingests),
         )
-        plan = None if launch.after_ingest else Plan.make(work, job)
-        if plan:
-            plan.require_studies()
-        return cls(launch, job, plan)
+        try:
+            return cls(_checked(launch, asked, ingests), job, plan, None)
+        except GalpipeError as error:
+            return cls(launch, job, plan, error)
 
     @property
     def with_ranking(self) -> bool:
-        specs = [study.spec for study in self.plan.studies] if self.plan else self.job.studies
-        return any(RANKING_FIGURE in spec.figures for spec in specs)
+        return has_ranking([study.spec for study in self.plan.studies] if self.plan else self.job.studies)
 
     def describe(self) -> Iterator[str]:
-        launch, where = self.launch, "Slurm" if self.launch.on_slurm else "this machine"
-        yield f"Workers: {launch.workers} on {where}. Storage: {launch.storage_kind}. Results: {launch.work}"
-        if launch.site.workers.needs_gpu and torch_build().kind == "CPU":
-            yield "Warning: the workers will fail, as torch is a CPU build. Install a CUDA build, or set gpus = 0."
+        launch = self.launch
+        where = "on Slurm" if launch.is_spread else "in one Slurm job" if launch.on_slurm else "on this machine"
+        yield f"Workers: {launch.workers} {where}. Storage: {launch.storage_kind}. Results: {launch.work}"
+        if not launch.on_slurm and launch.site.workers.gpus and (reason := why_unusable()):
+            yield f"The GPU is not used. {reason}"
         if not self.plan:
             jobs = ", ".join(map(str, launch.after_ingest))
             yield f"Studies: up to {len(self.job.studies)}, of {launch.trials} trials, after ingest job {jobs}."
@@ -82,33 +99,34 @@ class Proposal:
             yield f"  {study.name}: {study.spec.recipe} recipe, {cost.training_galaxies(study):,} {kind} of {datasets}"
         yield from self.plan.left_out
 
-    def scripts(self) -> list[str]:
-        rehearsal = submit.Rehearsal(self.launch)
+    def rehearse(self) -> Iterator[str]:
+        """The sbatch scripts, and what would stop the launch."""
         if self.launch.on_slurm:
-            rehearsal.submit_all(self.with_ranking)
-        return rehearsal.scripts
+            yield from Rehearsal(self.launch, run).scripts(self.with_ranking)
+        if self.objection:
+            yield f"A launch would be refused. {self.objection}"
 
     def start(self, tick: Callable[[], None]) -> Launch:
         """Submit the campaign, or run it here to its end. If the same one is live, return that instead."""
         launch = self.launch
-        if launch.external:
-            server.check(launch.work, external=True)
-        elif launch.runs_database:
-            postgres.find_programs()
-        launch.work.mkdir(parents=True, exist_ok=True)
         if live := self._live():
             return live
+        if isinstance(self.objection, FailedIngest):
+            self.objection.mark_reported()
+        if self.objection:
+            raise self.objection
+        launch.work.mkdir(parents=True, exist_ok=True)
         try:
-            with FileLock(paths.launch_lock(launch.work), timeout=30):
+            with file_lock(paths.launch_lock(launch.work)).acquire(timeout=longest_wait()):
                 if live := self._live():
                     return live
-                self._clear_the_way()
+                self._end_leftover_jobs()
                 save_job(launch.work, self.job, launch.id)
                 launch.save()
                 if launch.on_slurm:
                     self._submit()
                 else:
-                    local.run_campaign(launch, self.with_ranking, tick)
+                    self._run_here(tick)
         except Timeout as error:
             raise GalpipeError(f"Another launch is at work in {launch.work}. Wait for it, or end it.") from error
         return launch
@@ -124,27 +142,86 @@ class Proposal:
             )
         return last
 
-    def _clear_the_way(self) -> None:
-        """The last campaign's jobs may still be ending, and no job's server may share a folder with a local one."""
-        stages = STAGES[1:] if self.launch.on_slurm else STAGES
-        with suppress(slurm.SlurmError):  # a local launch needs no Slurm, and another fails at its first job
-            while jobs := slurm.queue(job_name(self.launch.work, stage) for stage in stages):
-                slurm.cancel(jobs)
-                time.sleep(1)
+    def _end_leftover_jobs(self) -> None:
+        """The last launch's jobs may still be ending. A database job stays if it can serve this launch too."""
+        launch, last = self.launch, Launch.last(self.launch.work)
+        has_server = paths.database_address(launch.work).exists()
+        if last and last.on_slurm and slurm.installed() and (launch.on_slurm or has_server or not last.ending):
+            reusable = launch.is_spread and not last.was_moved and last.site.cluster == launch.site.cluster
+            last.site.controller.cancel_all(lambda: last.jobs(*(WORKING_STAGES if reusable else STAGES)))
+        if not launch.is_spread:
+            end_server_by_hand(launch.work, launch.site.controller)
+        if not launch.jobs("database"):  # a copy of a folder would otherwise find the original's server
+            paths.database_address(launch.work).unlink(missing_ok=True)
 
     def _submit(self) -> None:
         launch = self.launch
         try:
             serving = [job.id for job in launch.jobs("database") if job.state != "COMPLETING"]
-            submit.Submitter(launch, RUN).submit_all(self.with_ranking, database=serving[0] if serving else "")
+            Submitter(launch, run).submit_all(self.with_ranking, database=serving[0] if serving else "")
+            if (outcome := launch.outcome()).state == "failed":  # under a limit that Slurm does not publish
+                raise GalpipeError(str(outcome))
         except BaseException as error:
-            submit.abandon(launch, Outcome("failed", explain(error)))
+            abandon(launch, Outcome("failed", explain(error)))
             raise
 
+    def _run_here(self, tick: Callable[[], None]) -> None:
+        """However it ends, the launch's outcome says so."""
+        signal.signal(signal.SIGTERM, signal.default_int_handler)
+        try:
+            local.Runner(self.launch, run, tick).run_all(self.with_ranking)
+        except KeyboardInterrupt:
+            self.launch.end(Outcome("cancelled", "The same command goes on from here."))
+            raise
+        except (GalpipeError, OSError) as error:
+            self.launch.end(Outcome("failed", explain(error)))
+            if not self.launch.ending:  # the folder is gone
+                raise
 
-def _pending_ingests() -> tuple[int, ...]:
+
+def other_jobs(work: Path, limits: Limits) -> list[Rules]:
+    """The rules of each job that the user has in the queue, but for those that a launch in `work` would replace."""
+    replaced = [job_name(work, stage) for stage in STAGES]
+    return [
+        limits.rules(job.partition, job.account, job.qos) for job in limits.slurm.queue() if job.name not in replaced
+    ]
+
+
+def _checked(launch: Launch, asked: int | None, ingests: list[IngestJob]) -> Launch:
+    """The launch, with no more workers by default than the cluster admits. Raises if it could not run."""
+    site, workers = launch.site, launch.workers
+    if launch.on_slurm:
+        limits = Limits.ask(site.controller)
+        workers = Admission(site, limits).workers(asked, workers, other_jobs(launch.work, limits), launch.runs_database)
+        for found in ingests:
+            ingest_queue.check_awaited(found.job, limits)
+            scripts.check_settings_reach(found.script)
+    requirements.check_torch(site)
+    if launch.external:
+        server.check(launch.work, external=True)
+    elif launch.runs_database:
+        requirements.find_postgres(site)
+    if launch.on_slurm:
+        ingest_queue.check_ended(site.controller, launch.work, ingests)
+    return launch.model_copy(update={"workers": workers})
+
+
+def _useful_workers(site: Site, job: JobFile, plan: Plan | None, trials: int) -> int:
+    if site.executor == "local":
+        return local.default_workers(cores())
+    if site.single_job:
+        return site.workers.gpus or local.default_workers(site.workers.cpus)
+    if plan:
+        hours = [cost.core_hours(study, trials) for study in plan.studies]
+    else:
+        hours = [cost.typical_core_hours(spec, trials) for spec in job.studies]
+    busy = cost.busy_workers(sum(hours), site.workers.cpus, has_gpu=site.workers.gpus > 0)
+    return min(busy, trials * len(hours), SLURM_WORKERS)
+
+
+def _awaited_ingests(site: Site, work: Path) -> list[IngestJob]:
     try:
-        return tuple(job.number for job in slurm.queue([slurm.INGEST]))
+        return ingest_queue.awaited(site.controller, work) if site.executor == "slurm" else []
     except slurm.SlurmError as error:
         raise GalpipeError(
             f"{error} Nothing was started, as this may be a login node. Try again, or train on this machine with "

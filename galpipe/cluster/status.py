@@ -9,10 +9,9 @@ from typing import Any
 
 from galpipe.campaign.progress import Tally
 from galpipe.campaign.records import last_job
-from galpipe.cluster.context import STAGES, Launch, Outcome, job_name
+from galpipe.cluster.context import STAGES, Launch
+from galpipe.cluster.outcome import Outcome
 from galpipe.cluster.slurm import Queued, SlurmError
-
-LOST = "It was killed, preempted, or out of memory or time."
 
 
 def status(work: Path) -> dict[str, Any]:
@@ -26,7 +25,7 @@ def status(work: Path) -> dict[str, Any]:
     # A trial that was running when its campaign ended is not running now.
     studies = [asdict(tally if live else replace(tally, running=0)) for tally in tallies(launch).values()]
     stages = [stage for stage in stages if stage["jobs"]]
-    return outcome._asdict() | {"launch": launch.id, "trials": launch.trials, "stages": stages, "studies": studies}
+    return _fields(outcome) | {"launch": launch.id, "trials": launch.trials, "stages": stages, "studies": studies}
 
 
 def tallies(launch: Launch) -> dict[str, Tally]:
@@ -49,17 +48,19 @@ def describe(report: dict[str, Any]) -> Iterator[str]:
         yield f"  {study['name']}: {study['complete'] + study['pruned']} of {report['trials']} ({counts}){best}"
 
 
+def _fields(outcome: Outcome) -> dict[str, str]:
+    return {"state": outcome.state, "cause": outcome.cause, "log": outcome.log}
+
+
 def _jobs(launch: Launch, stage: str, queued: list[Queued], live: bool) -> list[dict[str, str]]:
-    waiting = {job.id: job for job in queued if job.name == job_name(launch.work, stage)}
-    jobs = {}
-    for name, outcome in launch.outcomes(stage).items():
-        number = name.partition(".")[2]
-        if outcome.state == "running" and number not in waiting and (launch.on_slurm or not live):
-            cancelled = launch.ending and launch.ending.state != "done"
-            outcome = (
-                outcome._replace(state="cancelled") if cancelled else outcome._replace(state="stopped", cause=LOST)
-            )
-        jobs[number] = {"id": number} | outcome._asdict()
+    waiting = {job.id: job for job in queued if job.name == launch.job_name(stage)}
+    outcomes = launch.outcomes(stage)
+    is_slurm_job = launch.is_spread or stage == "campaign"
+    for number, lost in launch.unrecorded(stage).items():
+        if number not in waiting and (is_slurm_job or not live):
+            cancelled = launch.ending and launch.ending.state == "cancelled"
+            outcomes[number] = Outcome("cancelled", log=lost.log) if cancelled else lost
+    jobs = {number: {"id": number} | _fields(outcome) for number, outcome in outcomes.items()}
     for number, job in waiting.items():
         if job.state == "PENDING" or number not in jobs:
             state = f"pending ({job.reason})" if job.state == "PENDING" else job.state.lower()

@@ -5,9 +5,11 @@ from typing import Self
 
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeElapsedColumn
 
-from galpipe.cluster.context import Launch, Outcome
+from galpipe.cluster.context import Launch
+from galpipe.cluster.outcome import Outcome
 from galpipe.cluster.slurm import SlurmError
 from galpipe.cluster.status import tallies
+from galpipe.cluster.submit import abandon
 
 TICK_SECONDS = 1.0
 LINE_SECONDS = 15.0
@@ -32,16 +34,12 @@ class Watch:
     def tick(self) -> None:
         if (now := time.monotonic()) < self._ticked + TICK_SECONDS:
             return
-        self._ticked, trials, bars = (
-            now,
-            self.launch.trials,
-            {task.description: task.id for task in self._progress.tasks},
-        )
+        self._ticked, trials = now, self.launch.trials
+        bars = {task.description: task.id for task in self._progress.tasks}
         finished = {name: min(tally.finished, trials) for name, tally in tallies(self.launch).items()}
         for name, count in finished.items():
-            self._progress.update(
-                bars[name] if name in bars else self._progress.add_task(name, total=trials), completed=count
-            )
+            bar = bars[name] if name in bars else self._progress.add_task(name, total=trials)
+            self._progress.update(bar, completed=count)
         line = f"{sum(finished.values())} of {trials * len(finished)} trials"
         if self._progress.disable and finished and line != self._line and now > self._printed + LINE_SECONDS:
             print(line, flush=True)
@@ -54,8 +52,11 @@ class Watch:
             if launch.ending or not launch.on_slurm or time.monotonic() > asked + QUEUE_SECONDS:
                 asked = time.monotonic()
                 try:
-                    if (outcome := launch.outcome()).state != "running" and not launch.jobs():
-                        return outcome
+                    if (outcome := launch.outcome()).state != "running":
+                        if not (jobs := launch.jobs()):
+                            return outcome
+                        if any(job.blocking_key for job in jobs):
+                            abandon(launch, outcome)
                 except SlurmError as error:
                     print(error, "Still waiting.", flush=True)
             self.tick()

@@ -29,6 +29,7 @@ class Wave:
     launch: str
     number: int
     trials: int  # to finish in each study
+    paused: frozenset[str] = frozenset()  # earlier workers that stopped at their time limit
 
     @property
     def label(self) -> str:
@@ -109,7 +110,10 @@ class Queue:
         running = (trial for trial in trials if trial.state == TrialState.RUNNING)
         stale = [trial for trial in running if trial.user_attrs.get("shift") != self.wave.label]
         for trial in stale:
-            if trial.user_attrs["attempt"] >= RETRIES:
+            attempts = [other for other in trials if other.user_attrs["origin"] == trial.user_attrs["origin"]]
+            if trial.user_attrs["worker"] in self.wave.paused:  # no fault of the trial, however often
+                self._reopen(trial).set_user_attr("paused", True)
+            elif sum("paused" not in attempt.user_attrs for attempt in attempts) > RETRIES:
                 error = f"it was interrupted {RETRIES + 1} times; is the worker out of memory or time?"
                 self._reopen(trial).set_user_attr("error", error)
             self.search.tell(trial.number, state=TrialState.FAIL)

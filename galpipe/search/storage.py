@@ -11,13 +11,13 @@ from zlib import crc32
 import optuna
 import sqlalchemy
 import tenacity
-from filelock import FileLock
 from optuna.storages import BaseStorage, JournalStorage, RDBStorage
 from optuna.storages.journal import JournalFileBackend
 from optuna.trial import FrozenTrial
 
 from galpipe import paths
 from galpipe.errors import GalpipeError
+from galpipe.locks import file_lock
 from galpipe.search import server
 
 Result = TypeVar("Result")
@@ -34,7 +34,7 @@ class _JournalFile(JournalFileBackend):
 
     def __init__(self, path: Path) -> None:
         self.path = path
-        self.lock = FileLock(path.with_suffix(".lock"))  # Optuna's own would outlive its holder
+        self.lock = file_lock(path.with_suffix(".lock"))  # Optuna's own would outlive its holder
         super().__init__(str(path), lock_obj=cast(Any, self.lock))
 
     def append_logs(self, logs: list[dict[str, Any]]) -> None:
@@ -60,7 +60,7 @@ class Journal:
         return JournalStorage(_JournalFile(self.path))
 
     def lock(self, name: str) -> AbstractContextManager[Any]:
-        return FileLock(self.path.with_name(f"{name}.lock"))
+        return file_lock(self.path.with_name(f"{name}.lock"))
 
     def patiently(self, action: Callable[[], Result]) -> Result:
         return action()
@@ -81,7 +81,9 @@ class Database:
 
     kind = "postgresql"
 
-    def __init__(self, work: Path, external: bool, patience: float) -> None:
+    def __init__(self, work: Path, external: bool, patience: float, why_hopeless: Callable[[], str] = str) -> None:
+        """`why_hopeless` is asked during an outage, and any answer ends the waiting."""
+        self.why_hopeless = why_hopeless
         self.work, self.patience, self.journal = work, patience, Journal(work)
         self._options: dict[str, Any] = {"creator": partial(server.connect, work, external), "pool_pre_ping": True}
         self._locks = sqlalchemy.create_engine("postgresql+psycopg2://", **self._options)
@@ -102,6 +104,7 @@ class Database:
             retry=tenacity.retry_if_exception(_is_outage),
             wait=tenacity.wait_random_exponential(0.2, max=4),
             stop=tenacity.stop_after_delay(self.patience),
+            before_sleep=lambda _: self._give_up_if_hopeless(),
         )
         try:
             return retrying(action)
@@ -111,6 +114,10 @@ class Database:
                 f"The database did not answer for {self.patience:.0f} s: {' '.join(str(cause).split())}. "
                 "Check it with `galpipe doctor`, and launch again."
             ) from None
+
+    def _give_up_if_hopeless(self) -> None:
+        if reason := self.why_hopeless():
+            raise Unreachable(f"The database will not answer. {reason}")
 
     def open(self, key: str) -> optuna.Study:
         """The study, with any trials that only the journal has, as after a run on a laptop."""

@@ -14,6 +14,7 @@ from galpipe.campaign.study import StudyPlan
 from galpipe.errors import explain
 from galpipe.hardware import cores
 from galpipe.model.training_set import TrainingSet
+from galpipe.nn.device import is_gpu_fault
 from galpipe.nn.trainer import Diverged, Trainer
 from galpipe.search.final import build
 from galpipe.search.queue import Queue, Wave
@@ -59,9 +60,11 @@ class Worker:
             value = trainer.run(self._reporter(trial, waits), checkpoint)
         except (Diverged, optuna.TrialPruned):
             state = TrialState.PRUNED
-        except (Unreachable, torch.AcceleratorError, torch.OutOfMemoryError):
+        except (Unreachable, torch.OutOfMemoryError):
             raise  # this worker's trouble, which would fail every trial that it went on to claim
         except Exception as error:
+            if is_gpu_fault(error):
+                raise
             log.exception("A trial of %s failed", self.study.name)
             state, notes = TrialState.FAIL, {"error": explain(error)}
         notes["training_seconds"] = time.perf_counter() - start - sum(waits)

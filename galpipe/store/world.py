@@ -1,9 +1,14 @@
 """The MPI ranks of an ingest: joining them, and sharing work among them."""
 
 import os
+import re
+import signal
+import sys
+import threading
 import time
 import traceback
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any, Self, TypeVar
 
 from galpipe.errors import GalpipeError, explain
@@ -13,6 +18,7 @@ if TYPE_CHECKING:
 
 POLL_SECONDS = 0.002  # MPI's own waiting spins, which would take a core from a rank that works
 INTERRUPTED = 130
+JOIN_SECONDS = 300  # on a loaded shared file system, ranks can take minutes to load Python
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -20,12 +26,61 @@ Result = TypeVar("Result")
 
 def launched_ranks() -> int:
     """How many processes mpiexec or srun says that it started along with this one; 0 if neither did."""
+    by_mpiexec = {"MPI_LOCALNRANKS", "OMPI_COMM_WORLD_SIZE"} & os.environ.keys()
+    if _typed_in_a_job() and not by_mpiexec:
+        return 0
     sizes = [int(os.environ.get(name, 0)) for name in ("PMI_SIZE", "OMPI_COMM_WORLD_SIZE")]
     tasks = int(os.environ.get("SLURM_STEP_NUM_TASKS", 0))
-    # A step of one task, and the shell of `srun --pty`, are places to start ranks from.
-    if tasks > 1 and "SLURM_PTY_PORT" not in os.environ:
+    if tasks > 1 and not by_mpiexec:  # a step of one task is a place to start ranks from
         sizes.append(tasks)
     return max(*sizes, "PMIX_RANK" in os.environ and not tasks)
+
+
+def _typed_in_a_job() -> bool:
+    """Whether this was started from the shell of `srun --pty`, which has a rank's variables and no fellow ranks.
+
+    Such a shell gives each command a process group of its own, while a task shares its group with what it runs.
+    """
+    if "SLURM_PTY_PORT" not in os.environ:
+        return False
+    try:
+        return os.getpgid(int(os.environ["SLURM_TASK_PID"])) != os.getpgrp()
+    except (KeyError, OSError):
+        return True
+
+
+def _prefer_short_addresses(library: str) -> None:
+    """Under srun, choose OFI in an MPICH that has UCX too, as PyPI's does.
+
+    Slurm's PMI cuts a message at 1,024 bytes. A UCX address is sometimes longer, and the ranks then abort.
+    """
+    device = re.search(r"MPICH Device:(.*)", library)
+    if "SLURM_STEP_ID" in os.environ and device and "ucx" in device[1] and "ofi" in device[1]:
+        os.environ.setdefault("MPIR_CVAR_CH4_NETMOD", "ofi")
+
+
+@contextmanager
+def _deadline_for_joining() -> Iterator[None]:
+    """MPI's start-up waits for every rank without end, and Python cannot interrupt it."""
+
+    def give_up() -> None:
+        print(
+            f"error: The other ranks did not join within {JOIN_SECONDS} s. Start galpipe on every task, or on none: "
+            "`galpipe ingest` starts ranks by itself where the variables PMI_* are unset.",
+            file=sys.stderr,
+            flush=True,
+        )
+        os._exit(1)
+
+    timer = threading.Timer(JOIN_SECONDS, give_up)
+    handlers = {number: signal.signal(number, signal.SIG_DFL) for number in (signal.SIGINT, signal.SIGTERM)}
+    timer.start()
+    try:
+        yield
+    finally:
+        timer.cancel()
+        for number, handler in handlers.items():
+            signal.signal(number, handler)
 
 
 class World:
@@ -38,6 +93,9 @@ class World:
 
     @classmethod
     def join(cls) -> Self:
+        import mpi4py
+
+        mpi4py.rc(initialize=False, finalize=True)
         try:
             from mpi4py import MPI
         except (ImportError, RuntimeError) as error:
@@ -45,6 +103,10 @@ class World:
                 "mpi4py finds no MPI library. Load your site's MPI module or `pip install mpich`; "
                 "`galpipe ingest --ranks 1` needs neither."
             ) from error
+        _prefer_short_addresses(MPI.Get_library_version())
+        with _deadline_for_joining():
+            if not MPI.Is_initialized():
+                MPI.Init_thread()
         if MPI.COMM_WORLD.size == 1 < launched_ranks():
             raise GalpipeError(
                 f"{launched_ranks()} ranks were started, but they do not share one MPI world: the launcher does not "

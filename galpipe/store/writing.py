@@ -14,10 +14,12 @@ Say = Callable[[str], None]
 @contextmanager
 def locked_store(work: Path, say: Say) -> Iterator[list[Dataset]]:
     """The store's datasets, which nobody else changes until the block ends."""
-    from filelock import FileLock, Timeout  # slow to import, and only rank 0 needs it
+    from filelock import Timeout  # slow to import, and only rank 0 needs it
+
+    from galpipe.locks import file_lock
 
     paths.store(work).mkdir(parents=True, exist_ok=True)
-    lock = FileLock(paths.store(work) / ".lock")
+    lock = file_lock(paths.store(work) / ".lock")
     try:
         held = lock.acquire(blocking=False)
     except Timeout:

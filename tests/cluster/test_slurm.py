@@ -129,30 +129,41 @@ def test_workers_that_are_still_queued_do_not_hold_up_the_report(work, tmp_path)
     assert "Done" in run(shutil.which("galpipe"), "status", "--work", work, env={"PATH": "/nowhere"})
 
 
-def test_a_failed_ingest_stops_the_launch_that_waits_for_it(work, tmp_path):
-    submit = ["sbatch", "--parsable", "--hold", ROOT / "slurm/ingest.sh", tmp_path / "no catalogs", "--work", work]
-    ingest = run(*submit, cwd=tmp_path).strip()
-    launch(work, 2, workers=1)
-    run("scontrol", "release", ingest)
-    report = until_over(work)
-    assert report["state"] == "failed" and f"galpipe-ingest-{ingest}.out" in report["cause"]
-
-
 def test_ranks_in_separate_worlds_are_refused(small_raw, tmp_path):
     output = run("srun", "--mpi=none", "--ntasks=2", "galpipe", "ingest", small_raw, "--work", tmp_path / "w", status=1)
     assert "do not share one MPI world" in output and not (tmp_path / "w").exists()
 
 
-def test_a_refused_job_leaves_none_behind(work, tmp_path):
+def test_a_job_that_slurm_would_refuse_is_never_submitted(work, tmp_path):
     output = launch(work, 2, site=write_site(tmp_path, gpus=9), status=1)
-    assert "Slurm refused the workers job" in output
+    assert "Slurm refuses the workers job" in output and "gpus under [workers]" in output and not queue()
+
+
+def test_a_job_that_slurm_refuses_late_leaves_none_behind(work, tmp_path):
+    refusal = "[[ $1 != */report/* ]] || { echo no more jobs >&2; exit 1; }"
+    (sbatch := tmp_path / "sbatch").write_text(f'#!/bin/bash\n{refusal}\nexec {shutil.which("sbatch")} "$@"\n')
+    sbatch.chmod(0o755)
+    output = launch(work, 2, status=1, env=os.environ | {"PATH": f"{tmp_path}:{os.environ['PATH']}"})
+    assert "Slurm refused the report job: no more jobs" in output
     assert until_over(work)["state"] == "failed"
 
 
-def test_doctor_passes_a_sound_site_and_names_what_to_fix(work, tmp_path):
-    assert "Fix " not in run("galpipe", "doctor", "--work", work, "--site", SITE)
+def test_doctor_tries_the_nodes_and_leaves_nothing(work):
+    before = sorted(work.iterdir())
+    said = run("galpipe", "doctor", "--submit", "--work", work, "--site", SITE)
+    prober, server_node = re.search(r"On (n\d), database: the server on (n\d) answers", said).groups()
+    assert prober != server_node and "locks hold across nodes" in said and "Fix " not in said
+    assert not queue() and sorted(work.iterdir()) == before
+
+
+@pytest.mark.parametrize("build", ["cpu", "cu130"])
+def test_doctor_names_what_to_fix_with_either_build_of_torch(work, tmp_path, build):
+    (metadata := tmp_path / "torch-2.13.0.dist-info").mkdir()
+    (metadata / "METADATA").write_text(f"Name: torch\nVersion: 2.13.0+{build}\n")
     site = write_site(tmp_path, 'partition = "absent"', allow_cpu="false")
-    in_a_job_without_a_gpu = os.environ | {"SLURM_JOB_GPUS": "0", "CUDA_VISIBLE_DEVICES": ""}
-    said = run("galpipe", "doctor", "--work", work, "--site", site, status=1, env=in_a_job_without_a_gpu)
-    faults = [line for line in said.splitlines() if line.startswith("Fix ")]
-    assert len(faults) == 2 and "partition" in faults[0] and "GPU" in faults[1]
+    env = os.environ | {"PYTHONPATH": str(tmp_path), "SLURM_MPI_TYPE": "absent"}
+    said = run("galpipe", "doctor", "--work", work, "--site", site, status=1, env=env)
+    faults = dict(re.findall(r"^Fix +([\w ]+): (.*)$", said, re.MULTILINE))
+    assert "cannot load --mpi=absent" in faults["MPI"]
+    assert "Change partition" in faults["Slurm"] and "The partitions: main, urgent" in faults["Slurm"]
+    assert re.search("Fix +GPU: .* a CPU build" if build == "cpu" else "ok +GPU: torch is built for CUDA 13.0", said)

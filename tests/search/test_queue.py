@@ -29,6 +29,7 @@ def worker(study, trials, launch="launch"):
     return Worker(study, Journal(study.work), Wave(launch, 1, trials), "worker", torch.device("cpu"))
 
 
+@pytest.mark.slow
 def test_many_workers_run_exactly_the_trials_asked_for(study):
     def pull(name):
         own = queue(study, trials=30)
@@ -50,6 +51,12 @@ def test_an_interrupted_trial_is_retried_twice_and_then_replaced(study):
     assert (tally.failed, tally.finished, tally.running) == (4, 0, 0)
 
 
+def test_a_trial_that_pauses_at_time_limits_is_never_given_up(study):
+    waves = [Wave("launch", number, 1, paused=frozenset(["worker"])) for number in range(1, 6)]
+    claims = [Queue(Journal(study.work), study, wave).claim("worker") for wave in waves]
+    assert len({trial.user_attrs["origin"] for trial in claims}) == 1
+
+
 def test_a_requeued_worker_goes_on_with_its_own_trial(study):
     assert [queue(study).claim(name).number for name in ("a", "b", "a")] == [0, 1, 0]
 
@@ -69,9 +76,10 @@ def test_half_a_line_in_the_journal_loses_only_itself(study):
     assert [trial.value for trial in queue(study).search.trials] == [0.5, 0.25]
 
 
-def test_a_broken_gpu_ends_its_worker_and_fails_no_trial(study, monkeypatch):
-    fail_with(monkeypatch, torch.AcceleratorError("uncorrectable ECC error"))
-    with pytest.raises(torch.AcceleratorError):
+@pytest.mark.parametrize("fault", [torch.AcceleratorError("ECC error"), RuntimeError("CUBLAS_STATUS_INTERNAL_ERROR")])
+def test_a_broken_gpu_ends_its_worker_and_fails_no_trial(study, monkeypatch, fault):
+    fail_with(monkeypatch, fault)
+    with pytest.raises(type(fault)):
         worker(study, 3).run()
     assert [trial.state for trial in queue(study).search.trials] == [TrialState.RUNNING]
 
