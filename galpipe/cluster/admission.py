@@ -16,6 +16,8 @@ from galpipe.errors import GalpipeError
 
 POST_JOBS = 4  # the ranking, the report, a review, and the review that it may submit
 NOT_NOW = r"not available \(down|nodes are busy|temporarily"  # sbatch takes these jobs, and they start later
+SBATCH_FAILED = "Slurm's sbatch failed: "
+QUEUE_IS_FULL = r"Submit\w*Limit"
 SILENT = r"Unable to contact|timed out|does not answer"
 # For each option, the site file's key and the least that can be asked for; None leaves the option out.
 MODEST: dict[str, tuple[str, str | int | None]] = {
@@ -61,9 +63,8 @@ class Admission:
         others = [post] * POST_JOBS
         if own_database:
             others.append(database := self.job("database"))
-            self._check_beside_database(database, [workers, post])
-            for stage, job in {"workers": workers, "report": post}.items():
-                self._check_shared_node(database, job, stage)
+            self._check_beside_database(database, workers, "workers")
+            self._check_beside_database(database, post, "report")
         for target in (workers, post):
             if not self.limits.takes_jobs_from(post.partition, target.partition):
                 reason = (
@@ -74,10 +75,10 @@ class Admission:
         ceilings = [Limit(max(1, self.limits.array_size), "MaxArraySize")]
         for limit, room in self._room([workers, *others], queued).items():
             if room < 0:
-                reason = f"{limit.value} queued jobs, the most under {limit.holder}, leave no room for the campaign's."
+                reason = f"The limit of {limit.value} on queued jobs under {limit.holder} leaves too little room."
                 raise Misfit("single_job", reason, f"{ONE_JOB} Or wait for your other jobs, if you have any.")
             if limit == workers.rules.submitted:
-                ceilings.append(Limit(room + 1, f"the limit of {limit.value} queued jobs under {limit.holder}"))
+                ceilings.append(Limit(room + 1, f"the limit of {limit.value} on queued jobs under {limit.holder}"))
         most = min(ceilings)
         if asked and asked > most.value:
             remedy = f"Set {_key('workers', 'count')}, or --workers, to at most {most.value}; or leave both out."
@@ -128,6 +129,9 @@ class Admission:
         return True
 
     def _refusal(self, stage: str, options: Options, error: SlurmError) -> Misfit:
+        reason = f"Slurm refuses the {stage} job: {str(error).removeprefix(SBATCH_FAILED)}"
+        if re.search(QUEUE_IS_FULL, reason) and "array" not in options:
+            return Misfit("", reason, "You may queue no more jobs. Launch again when some have ended.")
         key = self._refused_key(stage, options, str(error))
         where = _key(stage, key)
         if key in PLACEMENT and not getattr(self.site.resources(stage), key):
@@ -137,9 +141,7 @@ class Admission:
             "account": f" Your accounts: {', '.join(self.limits.accounts) or 'Slurm does not say'}.",
             "partition": f" The partitions: {', '.join(self.limits.partitions)}.",
         }
-        reason = str(error).removeprefix("Slurm's sbatch failed: ")
-        remedy = f"Change {where} in the site file.{hints.get(key, '')}"
-        return Misfit(key, f"Slurm refuses the {stage} job: {reason}", remedy)
+        return Misfit(key, reason, f"Change {where} in the site file.{hints.get(key, '')}")
 
     def _refused_key(self, stage: str, options: Options, message: str) -> str:
         """Slurm seldom says which option it refuses, so ask for less and less until it accepts the job."""
@@ -161,23 +163,26 @@ class Admission:
                 reason = f"At most {limit.value} jobs may be queued under {limit.holder}."
                 raise Misfit("spare_jobs", reason, f"{remedy} for your other jobs to end.")
 
-    def _check_beside_database(self, database: Admitted, others: list[Admitted]) -> None:
-        limit = database.rules.running
-        if limit and limit.value < 2 and any(other.rules.running == limit for other in others):
-            reason = f"One job may run at a time under {limit.holder}, so none could run beside the database's."
+    def _check_beside_database(self, database: Admitted, other: Admitted, stage: str) -> None:
+        """The database's job waits for the other one, so the two must be able to run together."""
+        both = Counter(_asked(self.site.options("database"))) + Counter(_asked(self.site.options(stage)))
+        running = database.rules.running
+        if running and running.value < 2 and other.rules.running == running:
+            reason = f"One job may run at a time under {running.holder}, so none could run beside the database's."
             raise Misfit("single_job", reason, ONE_JOB)
+        for resource, limit in database.rules.together.items():
+            needed = 2 if resource == "node" else both[resource]
+            if needed > limit.value and other.rules.together.get(resource) == limit:
+                reason = f"Your jobs may use {resource}={limit.value} under {limit.holder}, too little for two at once."
+                raise Misfit("single_job", reason, ONE_JOB)
 
-    def _check_shared_node(self, database: Admitted, other: Admitted, stage: str) -> None:
-        """Where both jobs have only one node to run on, as on a workstation, it must hold them together."""
         first, second = (self.limits.partitions.get(job.partition, {}) for job in (database, other))
-        if first.get("TotalNodes") != "1" or first["Nodes"] != second.get("Nodes"):
-            return
-        node = amounts(first.get("TRES", ""))
-        together = Counter(_asked(self.site.options("database"))) + Counter(_asked(self.site.options(stage)))
-        is_exclusive = "EXCLUSIVE" in (first.get("OverSubscribe"), second.get("OverSubscribe"))
-        if is_exclusive or any(amount > node.get(resource, amount) for resource, amount in together.items()):
-            reason = f"The only node, {first['Nodes']}, cannot hold the {stage} job beside the database's."
-            raise Misfit("single_job", reason, ONE_JOB)
+        if first.get("TotalNodes") == "1" and first["Nodes"] == second.get("Nodes"):  # as on a workstation
+            node = amounts(first.get("TRES", ""))
+            is_exclusive = "EXCLUSIVE" in (first.get("OverSubscribe"), second.get("OverSubscribe"))
+            if is_exclusive or any(amount > node.get(resource, amount) for resource, amount in both.items()):
+                reason = f"The only node, {first['Nodes']}, cannot hold the {stage} job beside the database's."
+                raise Misfit("single_job", reason, ONE_JOB)
 
     def _room(self, jobs: list[Admitted], queued: list[Rules]) -> dict[Limit, int]:
         """How many more jobs each limit on these would take, once they are in the queue."""
@@ -201,11 +206,16 @@ def _asked(options: Options) -> dict[str, int]:
 
 
 def _check_amounts(stage: str, options: Options, rules: Rules) -> None:
+    nodes = re.fullmatch(r"(?:\d+-)?(\d+)", str(options.get("nodes", 1)))
+    most_nodes = int(nodes[1]) if nodes else 1  # of a range, Slurm takes as many as are free, whatever the limits
     for resource, amount in _asked(options).items():
         key, most = RESOURCE_KEYS[resource], rules.most.get(resource)
         if most and amount > most.value:
             reason = f"The {stage} job asks for {resource}={amount}, and {most.holder} gives {most.value}."
             raise Misfit(key, reason, f"Lower {_key(stage, key)} in the site file.")
+        if most and amount * most_nodes > most.value:
+            reason = f"On {most_nodes} nodes, the {stage} job would pass {resource}={most.value} under {most.holder}."
+            raise Misfit("nodes", reason, f"Lower {_key(stage, 'nodes')} in the site file.")
     least = rules.least.get("gres/gpu")
     if least and not any(name.startswith(("gres", "gpus")) for name in options):
         remedy = f"Change {_key(stage, 'partition')} in the site file, or set single_job = true."

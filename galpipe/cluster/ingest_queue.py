@@ -17,6 +17,7 @@ from galpipe.errors import GalpipeError
 
 NAME = "galpipe-ingest"  # as in slurm/ingest.sh
 ENDED = "CD,F,CA,TO,OOM,NF,BF,DL"  # Slurm remembers such jobs for MinJobAge, by default five minutes
+OWN_AMOUNTS = r"QOSMax(Cpu|Memory|Node)PerUser(Limit)?"  # reasons for pending
 
 
 class IngestJob(NamedTuple):
@@ -84,7 +85,10 @@ def check_awaited(ingest: Queued, limits: Limits) -> None:
             check_time("ingest", ingest.time_limit, limits.rules(ingest.partition, ingest.account, ingest.qos))
     except Misfit as error:
         raise Misfit(error.key, str(error), remedy) from error
-    if key := ingest.blocking_key:
+    is_over_own_limit = re.fullmatch(OWN_AMOUNTS, ingest.reason) and all(
+        job.state == "PENDING" for job in limits.slurm.queue()
+    )
+    if key := "nodes, cpus or memory_gb" if is_over_own_limit else ingest.blocking_key:
         cause = f"Slurm will never start the ingest job ({ingest.reason})."
         raise Misfit(key, cause, f"Change {key} under [ingest] in the site file. {remedy}")
 

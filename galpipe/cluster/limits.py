@@ -31,21 +31,27 @@ class Rules:
     submitted: Limit | None = None  # jobs, and each task of an array is one
     most: dict[str, Limit] = field(default_factory=dict)  # of cpu, mem (in MB) and gres/gpu, in one job
     least: dict[str, Limit] = field(default_factory=dict)
+    together: dict[str, Limit] = field(default_factory=dict)  # the most in all of the user's running jobs
 
     @classmethod
     def parse(cls, holder: str, fields: Fields) -> Self:
-        def lowest(word: str) -> Limit | None:
+        def count(word: str) -> Limit | None:
             counts = [int(value) for name, value in fields.items() if word in name and value.isdigit()]
             return Limit(min(counts), holder) if counts else None
 
-        rules = cls(running=lowest("Jobs"), submitted=lowest("Submit"))
-        if wall := minutes(fields.get("MaxWall", "")):
-            rules.minutes = Limit(wall, holder)
-        for name, text in fields.items():
-            bounds = rules.least if name == "MinTRES" else rules.most
-            for resource, amount in amounts(text).items() if "TRES" in name else ():
-                bounds[resource] = min(Limit(amount, holder), bounds.get(resource, Limit(amount, holder)))
-        return rules
+        def resources(*names: str) -> dict[str, Limit]:
+            listed = [pair for name in names for pair in amounts(fields.get(name, "")).items()]
+            return {name: Limit(amount, holder) for name, amount in sorted(listed, reverse=True)}  # the lowest stays
+
+        wall = minutes(fields.get("MaxWall", ""))
+        return cls(
+            minutes=Limit(wall, holder) if wall else None,
+            running=count("Jobs"),
+            submitted=count("Submit"),
+            most=resources("MaxTRES", "MaxTRESPU", "GrpTRES"),
+            least=resources("MinTRES"),
+            together=resources("MaxTRESPU", "GrpTRES"),
+        )
 
     def over(self, other: "Rules") -> "Rules":
         """In Slurm's hierarchy, the first holder that sets a limit decides it."""
@@ -55,6 +61,7 @@ class Rules:
             self.submitted or other.submitted,
             other.most | self.most,
             other.least | self.least,
+            other.together | self.together,
         )
 
 
@@ -113,6 +120,9 @@ class Limits:
         longest = minutes(settings.get("MaxTime", ""))
         if longest and "PartitionTimeLimit" not in job_qos.get("Flags", ""):
             rules.minutes = min(filter(None, [rules.minutes, Limit(longest, f"the partition {partition}")]))
+        if (memory := settings.get("MaxMemPerNode", "")).isdigit():
+            limit = Limit(int(memory), f"the partition {partition}")
+            rules.most["mem"] = min(limit, rules.most.get("mem", limit))
         return rules
 
     def takes_jobs_from(self, source: str, target: str) -> bool:

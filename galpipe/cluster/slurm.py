@@ -33,6 +33,7 @@ HOPELESS = {
     r"PartitionConfig": "minutes, cpus or memory_gb",
     r"(QOS|Assoc)(Max(?!.*Minutes).*Per(Job|Node).*|Min.*)": "gpus, cpus or memory_gb",
     r"(QOS|Assoc)Max.*MinutesPerJob.*": "minutes",
+    r"MaxMemPerLimit": "memory_gb",
     r"PartitionNodeLimit": "partition",
     r"InvalidAccount|AccountNotAllowed": "account",
     r"InvalidQOS|QOSNotAllowed": "qos",

@@ -9,6 +9,7 @@ import pytest
 
 from galpipe import paths
 from galpipe.cluster.context import Launch
+from galpipe.cluster.site import Site
 from tests.cluster.campaigns import (
     LAUNCH,
     ROOT,
@@ -26,6 +27,18 @@ from tests.cluster.own_cluster import under
 from tests.conftest import require, run
 
 pytestmark = pytest.mark.slow
+
+
+@under("one-job")
+def test_limits_that_slurm_does_not_publish_leave_no_job_pending(project, work, tmp_path):
+    (tmp_path / "sacctmgr").symlink_to(shutil.which("false"))
+    hidden = os.environ | {"PATH": f"{tmp_path}:{os.environ['PATH']}"}
+    run("sacctmgr", "--immediate", "modify", "qos", "normal", "set", "MaxWall=30")
+    for minutes, key in {60: "minutes under [database]", 30: "single_job"}.items():
+        tables = {name: {"minutes": 30} for name in ("workers", "post")} | {"database": {"minutes": minutes}}
+        site = project.changed_site(single_job=False, **tables)
+        assert key in project.run(*LAUNCH, "--work", work, "--site", site, "--wait", env=hidden, status=1)
+        until(lambda: not queue())
 
 
 @under("short-time")
@@ -167,6 +180,30 @@ def test_jobs_on_another_cluster_are_seen_from_any_shell(project, faults):
     assert "galpipe" not in run("squeue", "--format=%j", env=there)
 
 
+@under("account")
+def test_limits_on_cpus_memory_and_queued_jobs(project):
+    def refit(*limits):
+        run("sacctmgr", "--immediate", "modify", "qos", "normal", "set", *limits)
+        (project.home / "hpc/slurm.toml").unlink()
+        project.run("galpipe", "init", "--allow-cpu")
+        assert "Fix " not in project.run("galpipe", "doctor")
+        return Site.read(project.home / "hpc/slurm.toml")
+
+    site = refit("MaxTRESPerJob=cpu=3,mem=6G", "MaxWall=30")
+    assert (site.post.cpus, site.post.memory_gb, site.post.minutes, site.single_job) == (3, 6, 30, False)
+    assert (site.ingest.nodes, site.ingest.cpus) == (1, 3)
+    project.assert_refused("memory_gb under [workers]", workers={"memory_gb": 7})
+
+    assert refit("MaxTRESPerJob=cpu=-1,mem=-1", "MaxTRESPerUser=cpu=4").single_job
+    project.assert_refused("single_job", single_job=False, post={"minutes": 30})
+    too_wide = project.run("sbatch", "--parsable", "--nodes=1-2", "slurm/ingest.sh").strip()
+    until(lambda: queue("--format=%r") == ["QOSMaxCpuPerUserLimit"])
+    project.assert_refused("nodes, cpus or memory_gb under [ingest]", ingest=too_wide)
+
+    assert refit("MaxTRESPerUser=cpu=-1", "MaxSubmitJobsPerUser=1").spare_jobs == 0
+    project.assert_refused("when some have ended")
+
+
 @under("no-arrays")
 def test_no_arrays(project):
     project.assert_refused("single_job", single_job=False, workers={"count": 2})
@@ -202,6 +239,8 @@ def test_python_in_a_container_without_slurm_on_a_file_system_with_stale_handles
     faults.switch_off("stall")
     project.assert_report()
     assert_clean_shutdowns(project.work, 1)
+    said = project.run("galpipe", "doctor", "--submit", status=1)
+    assert "A job cannot submit more workers" in said and "Set single_job = true" in said
 
 
 @under()
