@@ -13,6 +13,7 @@ from benchmarks import baseline
 from galpipe.nn.cuda import graphed
 from galpipe.nn.device import choose_device, has_bfloat16
 from galpipe.nn.examples import Examples, Galaxies
+from galpipe.nn.prior import Prior
 from galpipe.nn.recipe import PAPER
 from galpipe.nn.trainer import MIN_LAPS, Trainer
 
@@ -25,7 +26,7 @@ def random_examples(device: torch.device) -> Examples:
     """A step's time does not depend on the values."""
     x, rows = torch.randn(GALAXIES, FEATURES, device=device), torch.arange(GALAXIES, device=device)
     galaxies = Galaxies(x, x[:, :1].sigmoid(), torch.ones_like(x[:, 0]), 0 * rows, rows // 600, rows // 600)
-    return Examples(galaxies, galaxies[:1000])
+    return Examples(galaxies, galaxies[:1000], Prior(torch.zeros(1), torch.ones(1)))
 
 
 def rate(function: Callable[[], object], count: float, device: torch.device) -> float:

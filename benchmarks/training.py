@@ -21,7 +21,6 @@ from galpipe.dataset.sources import scope_of
 from galpipe.model.training_set import TrainingSet
 from galpipe.nn.device import choose_device
 from galpipe.nn.recipe import FAST
-from galpipe.nn.trainer import Trainer
 
 TASK = {"given": "Omega_b", "split": SPLIT}
 INPUTS = [*PROPERTIES, "Omega_b"]
@@ -73,7 +72,7 @@ def sbi_run(data: TrainingData, test: pd.DataFrame) -> list[tuple[float, float]]
     torch.manual_seed(0)
     training_set, start = TrainingSet.of(data, torch.device("cpu")), time.perf_counter()
     inference = Watched(
-        density_estimator=posterior_nn("mdn", hidden_features=128), show_progress_bars=False, tracker=_Silent()
+        density_estimator=posterior_nn("mdn", hidden_features=128), show_progress_bars=False, tracker=Silent()
     )
     inference.append_simulations(columns(data.train, ["Omega_m"]), training_set.train.x)
     inference.train(training_batch_size=1024, learning_rate=2e-3, validation_fraction=0.02, max_num_epochs=SBI_EPOCHS)
@@ -87,7 +86,7 @@ def sbi_run(data: TrainingData, test: pd.DataFrame) -> list[tuple[float, float]]
     return results
 
 
-class _Silent:
+class Silent:
     """Stands in for sbi's TensorBoard log."""
 
     def __getattr__(self, name: str) -> object:
@@ -101,10 +100,12 @@ def ladder(data: TrainingData, test: pd.DataFrame) -> list[tuple[float, float]]:
         start = time.perf_counter()
         training_set = TrainingSet.of(data, torch.device("cpu"))
         settings = replace(FAST.defaults, members=1, width=width, epochs=epochs, batch=batch, learning_rate=rate)
-        trainer = Trainer(training_set.examples, settings, FAST)
+        trainer = training_set.trainer(settings, 0)
         trainer.run()
         seconds = time.perf_counter() - start
-        mean = training_set.prior.restore(trainer.network.predict(training_set.encoding(columns(test, INPUTS)))).mean
+        mean = training_set.prior.restore(
+            trainer.network.each(training_set.encoding(columns(test, INPUTS))).mixed().mean
+        )
         results.append((rmse(mean[:, 0].numpy(), test), seconds))
     return results
 

@@ -39,6 +39,7 @@ def ranking_key(scope: Scope) -> str:
     task = scope.task
     asked = task.model_dump(exclude={"suites", "set", "z", "parameters", *NETWORK_ONLY}, exclude_defaults=True)
     data = [(dataset.label, dataset.checksum) for dataset in scope.datasets]
+    asked["like"] = scope.likeness and scope.likeness.model_dump()
     return fingerprint(FORMAT, elimination.METHOD, asked, leading(task.parameters), data)
 
 

@@ -2,7 +2,7 @@
 
 import pandas as pd
 
-from galpipe.analysis.metrics import scorable, scores_with_intervals, triple
+from galpipe.analysis.metrics import scorable, scores, scores_with_intervals, triple
 from galpipe.dataset.galaxies import unseen_galaxies
 from galpipe.dataset.scope import Scope
 from galpipe.dataset.sources import WorkOrTable, is_work_folder, scope_of
@@ -31,7 +31,9 @@ def score(
     if work_or_table is None:
         raise GalpipeError("A model needs galaxies to be scored on. Give its work folder, or a table.")
     if is_work_folder(work_or_table):
-        return score_on_test_split(model, scope_of(work_or_table, dict(model.card.task), "score"), same_code)
+        return score_on_test_split(
+            model, scope_of(work_or_table, dict(model.card.task), "score", model.card.likeness), same_code
+        )
     galaxies = read_galaxies(work_or_table)
     family = f"{galaxies.attrs.get('suite')}/{galaxies.attrs.get('set')}"
     if seen := sorted(set(galaxies.get("simulation", ())) & set(model.card.trained_on.get(family, ()))):
@@ -45,10 +47,33 @@ def score(
 def score_on_test_split(model: Model, scope: Scope, same_code: bool | None = None) -> pd.DataFrame:
     tables = []
     for dataset in scope.datasets:
-        predictions = model.predict(unseen_galaxies(scope, dataset), same_code=same_code, force=True)
+        predictions = model.predict(unseen_galaxies(scope, dataset), same_code=same_code, force=True, notify=_unheard)
         tables.append(_scores(predictions).assign(dataset=dataset.label))
     table = pd.concat(tables, ignore_index=True)
     return table[["dataset", *table.columns.drop("dataset")]]
+
+
+def score_mock_surveys(model: Model, scope: Scope) -> pd.DataFrame:
+    """How much a model narrows the prior, for a galaxy and for a simulation's survey, with each of its answers."""
+    galaxies, rows = unseen_galaxies(scope, scope.datasets[0]), []
+    truths = galaxies.groupby("simulation")[list(model.card.parameters)].first()
+    for answer, same_code in {"same code": True, "by default": False}.items() if len(galaxies) else ():
+        alone = model.predict(galaxies, same_code=same_code, notify=_unheard)
+        together = model.combine(galaxies, by="simulation", same_code=same_code, notify=_unheard).join(
+            truths, on="simulation"
+        )
+        for of, table in {"a galaxy": alone, f"about {together['n_galaxies'].median():.0f} together": together}.items():
+            for name, (low, high) in model.card.prior.items():
+                truth, mean, std = table[triple(name)].dropna().to_numpy().T
+                narrowing = (high - low) / 12**0.5 / std.mean()
+                rows.append(
+                    {"answer": answer, "of": of, "parameter": name, "narrowing": narrowing} | scores(truth, mean, std)
+                )
+    return pd.DataFrame(rows)
+
+
+def _unheard(message: str) -> None:
+    """galpipe made these galaxies itself, and so assumes nothing of them."""
 
 
 def _scores(predictions: pd.DataFrame) -> pd.DataFrame:

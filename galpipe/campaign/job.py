@@ -7,7 +7,7 @@ from pydantic import Field, PositiveFloat, model_validator
 
 from galpipe.dataset.task import Names, Task
 from galpipe.errors import GalpipeError
-from galpipe.nn.recipe import Range, Recipe, Settings, recipe_named
+from galpipe.nn.recipe import KINDS_OF_RANGE, Range, Recipe, Settings, recipe_named
 from galpipe.schema import Schema, read_toml
 from galpipe.templates import locate
 
@@ -50,22 +50,19 @@ class StudySpec(Task):
     @property
     def space(self) -> dict[str, Range]:
         """What the search varies. A setting that the study fixes is left alone, unless `search` has a range for it."""
-        space = {}
-        for name, usual in self.method.space.items():
-            if name in self.search:
-                low, high = map(type(usual.low), self.search[name])
-                space[name] = Range(low, high, log=usual.log and low > 0)
-            elif getattr(self, name) is None:
-                space[name] = usual
+        space = {name: usual for name, usual in self.method.space.items() if getattr(self, name) is None}
+        for name, (low, high) in self.search.items():
+            kind, log = KINDS_OF_RANGE[name]
+            space[name] = Range(kind(low), kind(high), log=log and low > 0)
         return space
 
     @model_validator(mode="after")
     def _searchable(self) -> Self:
         try:
-            space = self.method.space
+            recipe_named(self.recipe)
             for name, (low, high) in self.search.items():
-                if name not in space:
-                    raise GalpipeError(f"the search cannot vary {name!r}, only {', '.join(space)}")
+                if name not in KINDS_OF_RANGE:
+                    raise GalpipeError(f"the search cannot vary {name!r}, only {', '.join(KINDS_OF_RANGE)}")
                 if low > high:
                     raise GalpipeError(f"the range of {name} runs backwards; write [{high:g}, {low:g}]")
                 for end in (low, high):
@@ -108,6 +105,9 @@ class JobFile(Schema):
                 defaults |= layer.pop("defaults", {})
                 content |= layer
             content["study"] = [defaults | study for study in content.get("study", [])]
+            for study in content["study"]:
+                for key in study.keys() & {"like", "survey"}:  # jobs run from other folders
+                    study[key] = str(_beside(path, study[key]).resolve())
         except (TypeError, ValueError) as error:
             raise GalpipeError(
                 f"{path}: write the defaults under [defaults], and each study under [[study]]."
@@ -115,6 +115,11 @@ class JobFile(Schema):
         if not content["study"]:
             raise GalpipeError(f"{path} has no [[study]]. See the examples in jobs/, which `galpipe init` writes out.")
         return cls.parse(content, path)
+
+
+def _beside(path: Path, name: str) -> Path:
+    """A file that a job names: beside the job file if it is there, and else where the command is run."""
+    return path.parent / name if (path.parent / name).exists() else locate(Path(name))
 
 
 def _with_its_bases(path: Path) -> list[dict[str, Any]]:

@@ -31,7 +31,8 @@ def key_in_format_1(work: Path, spec: StudySpec, data: "TrainingData") -> str | 
     space = {
         name: {end: value for end, value in limits._asdict().items() if value} for name, limits in spec.space.items()
     }
+    settings = {name: value for name, value in vars(spec.settings).items() if name not in ("jitter", "flexibility")}
     galaxies = data.observed_once().digest(["simulation", *task.properties, *task.known, *task.parameters])
-    parts = owner(work), task.model_dump(include=DIGESTED), (vars(spec.settings), space), data.scope.mass_cut, galaxies
+    parts = owner(work), task.model_dump(include=DIGESTED), (settings, space), data.scope.mass_cut, galaxies
     key = f"{spec.name}-{fingerprint(*parts)}"
     return key if key.encode() in journal.read_bytes() else None

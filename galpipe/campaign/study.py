@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 
 FORMAT = 2
 # A study's digest covers every field of its task, so that a new field cannot be missed, but for these.
-AS_RESOLVED = {"suites", "set", "z", "mass_cut"}  # what they come to in the store counts instead
+AS_RESOLVED = {"suites", "set", "z", "mass_cut", "like", "survey"}  # what they come to in the store counts instead
 FINAL_MODEL_ONLY = {"members", "systematics"}  # no trial depends on them
 
 
@@ -66,7 +66,8 @@ class StudyPlan:
         asked = spec.task.model_dump(exclude=left_out, exclude_defaults=True)
         method = spec.method.version, vars(spec.method.defaults), spec.space
         galaxies = [dataset.label for dataset in scope.datasets], scope.mass_cut, scope.fixed, scope.columns
-        return fingerprint(owner(self.work), asked, method, galaxies, self.data.fingerprint)
+        survey = scope.likeness and scope.likeness.model_dump(exclude={"source"})
+        return fingerprint(owner(self.work), asked, method, galaxies, survey, self.data.fingerprint)
 
     @property
     def folder(self) -> Path:

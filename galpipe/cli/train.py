@@ -5,7 +5,7 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from galpipe.cli.common import WORK, Given, Work
+from galpipe.cli.common import WORK, Given, SurveyFile, Work
 from galpipe.files import check_output
 from galpipe.options import parse_values, split_commas
 
@@ -52,6 +52,11 @@ def train(
     systematics: Annotated[
         Names, Option(help="Shifts that a catalog may share, in dex: Mstar=0.2.", rich_help_panel=OBSERVATION)
     ] = None,
+    like: Annotated[
+        Path | None,
+        Option(help="Train for this table: its properties, errors, gaps and limits.", rich_help_panel=OBSERVATION),
+    ] = None,
+    survey: SurveyFile = None,
     recipe: Annotated[str, Option(help="fast or paper.", rich_help_panel=NETWORK)] = "fast",
     width: Annotated[int | None, Option(show_default=RECIPES, rich_help_panel=NETWORK)] = None,
     depth: Annotated[int | None, Option(show_default=RECIPES, rich_help_panel=NETWORK)] = None,
@@ -60,10 +65,15 @@ def train(
     learning_rate: Annotated[float | None, Option(show_default=RECIPES, rich_help_panel=NETWORK)] = None,
     weight_decay: Annotated[float | None, Option(show_default=RECIPES, rich_help_panel=NETWORK)] = None,
     dropout: Annotated[float | None, Option(show_default=RECIPES, rich_help_panel=NETWORK)] = None,
+    jitter: Annotated[float | None, Option(show_default=RECIPES, rich_help_panel=NETWORK)] = None,
+    flexibility: Annotated[float | None, Option(show_default=RECIPES, rich_help_panel=NETWORK)] = None,
+    tuned: Annotated[
+        str | None, Option(help="Take the settings of this study, or model file.", rich_help_panel=NETWORK)
+    ] = None,
     seed: Annotated[int, Option(rich_help_panel=NETWORK)] = 0,
 ) -> None:
     """Train one model without a search, and score it on the test simulations."""
-    check_output(out)
+    check_output(out, filter(None, [like, survey]))
     lists = {
         "suites": suite,
         "z": z,
@@ -81,6 +91,8 @@ def train(
         "errors": parse_values(errors or [], "--errors", "Mstar=0.1"),
         "floors": parse_values(floors or [], "--floors", "SFR=1e-3"),
         "systematics": parse_values(systematics or [], "--systematics", "Mstar=0.2"),
+        "like": like,
+        "survey": survey,
         "recipe": recipe,
         "width": width,
         "depth": depth,
@@ -89,6 +101,8 @@ def train(
         "learning_rate": learning_rate,
         "weight_decay": weight_decay,
         "dropout": dropout,
+        "jitter": jitter,
+        "flexibility": flexibility,
         "seed": seed,
     }
     from galpipe.dataset.sources import scope_of
@@ -96,16 +110,21 @@ def train(
     scope = scope_of(work, options, "galpipe train")
 
     from galpipe.analysis.metrics import METRICS
-    from galpipe.analysis.scoring import score_on_test_split
+    from galpipe.analysis.scoring import score_mock_surveys, score_on_test_split
     from galpipe.model.training import fit
 
-    model = fit(scope)
+    model = fit(scope, tuned)
     model.save(out)
     print(f"{model.describe()}\nWrote {out}.")
     for dataset, rows in score_on_test_split(model, scope).groupby("dataset", sort=False):
         print(f"{dataset}: {rows['galaxies'].max():,} galaxies in {rows['simulations'].max()} test simulations")
         for row in rows.query("galaxies > 0").to_dict("records"):
             print(f"  {row['parameter']}: " + ", ".join(f"{metric} {row[metric]:.4g}" for metric in METRICS))
+    for row in score_mock_surveys(model, scope).to_dict("records") if like else ():
+        print(
+            f"Mock surveys, {row['answer']}, {row['of']}: {row['parameter']} is {row['narrowing']:.2f} times "
+            f"narrower than the prior, with rmse {row['rmse']:.3g} and chi2 {row['chi2']:.2f}"
+        )
 
 
 def adapt(

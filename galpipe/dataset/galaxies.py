@@ -4,13 +4,14 @@ import hashlib
 import zlib
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Self
 
 import numpy as np
 import pandas as pd
 
 from galpipe.catalog.layout import nearest
+from galpipe.dataset.likeness import LN10, LOWER, UPPER, acceptance
 from galpipe.dataset.observation import Observation
 from galpipe.dataset.scope import Scope, family
 from galpipe.dataset.splits import Split
@@ -19,9 +20,11 @@ from galpipe.errors import GalpipeError
 from galpipe.store.load import load_dataset, signatures
 from galpipe.store.manifest import Dataset, Manifest
 
+OTHER_MASSES = 0.15  # the weight in training of galaxies of any mass, beside 1 for those like a survey's
+
 
 def observation_of(scope: Scope) -> Observation:
-    return Observation.of(scope.task, scope.columns, scope.mass_cut)
+    return Observation.of(scope.task, scope.columns, scope.mass_cut).like(scope.likeness)
 
 
 def observed(scope: Scope, dataset: Dataset, simulations: Iterable[int]) -> pd.DataFrame:
@@ -127,11 +130,15 @@ def _candidates(scope: Scope, split: Split) -> pd.DataFrame:
     frame = number_simulations(frames)
     catalog = frame["catalog_index"].to_numpy()
     weight = 1 / np.bincount(catalog)[catalog] if scope.task.balance else np.ones(len(frame))
+    if scope.likeness:
+        weight = weight * (OTHER_MASSES + scope.likeness.depth(frame["Mstar"].to_numpy()))
     return frame.assign(weight=weight / weight.mean())
 
 
 def _observe(scope: Scope, dataset: Dataset, frame: pd.DataFrame) -> pd.DataFrame:
     observation = observation_of(scope)
+    if scope.likeness:
+        return _mock_survey(observation, frame, np.random.default_rng(zlib.crc32(dataset.label.encode())))
 
     def normal(shape: Sequence[int]) -> np.ndarray:
         draws = np.zeros(shape, np.float32, order="F")
@@ -143,6 +150,29 @@ def _observe(scope: Scope, dataset: Dataset, frame: pd.DataFrame) -> pd.DataFram
     changed = {name: observation.columns(seen)[name] for name in (*scope.task.errors, *scope.task.floors)}
     frame = frame.assign(**changed)[selected].reset_index(drop=True)
     frame.attrs["mass_cut"] = scope.mass_cut
+    return frame
+
+
+def _mock_survey(observation: Observation, frame: pd.DataFrame, generator: np.random.Generator) -> pd.DataFrame:
+    """A table like the survey's, as `read_galaxies` would give it."""
+    likeness = observation.likeness
+    assert likeness
+    frame = frame[observation.might_select(frame)]
+    frame = frame[generator.random(len(frame)) < acceptance(likeness.depth(frame["Mstar"].to_numpy()))]
+    with np.errstate(invalid="ignore", divide="ignore"):
+        seen, selected = observation(
+            matrix(frame, observation.names), partial(generator.standard_normal, dtype=np.float32)
+        )
+    table, lognormal = observation.columns(seen), []
+    for each in likeness.properties:
+        side = table.get(f"l_{each.name}")
+        if side is not None:
+            table[f"l_{each.name}"] = np.select([side == UPPER, side == LOWER], ["<", ">"], "")
+        if each.errors:
+            table[f"e_{each.name}"] = table.pop(each.error_name) * (1 if each.additive else LN10 * table[each.name])
+            lognormal += [] if each.additive else [each.name]
+    frame = frame.assign(**table)[selected].reset_index(drop=True)
+    frame.attrs["lognormal"] = lognormal
     return frame
 
 

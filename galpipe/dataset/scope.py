@@ -3,15 +3,19 @@
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Self
+from typing import Any, Self
 
 from galpipe.catalog.properties import KNOWN, PROPERTIES, Property
+from galpipe.dataset.likeness import Likeness
 from galpipe.dataset.splits import Split
 from galpipe.dataset.systematics import HUBBLE
 from galpipe.dataset.task import COSMOLOGY, REDSHIFT, Task
 from galpipe.errors import GalpipeError
 from galpipe.store.manifest import Dataset, Manifest, NotIngested
 
+Like = Likeness | tuple[Any, Any] | None
+
+SURVEY_MARGIN = 2  # a factor in Mstar
 SCATTER_MARGIN = 2  # errors of Mstar, between the store's cut and the default one
 
 
@@ -26,18 +30,23 @@ class Scope:
     task: Task
     datasets: tuple[Dataset, ...]  # one for each suite and redshift
     only: Mapping[str, Collection[int]] | None = None  # by "Suite/SET": no other simulations are used
+    likeness: Likeness | None = None
 
     @classmethod
-    def of(cls, manifest: Manifest, task: Task) -> Self:
-        """Raises NotIngested where more data would do, and any other GalpipeError where the task is wrong."""
+    def of(cls, manifest: Manifest, task: Task, like: Like = None) -> Self:
+        """Raises NotIngested where more data would do, and any other GalpipeError where the task is wrong.
+
+        `like` stands in for the task's paths: a likeness that is known already, or a table and its survey file.
+        """
         found = [manifest.find(suite, task.set, z) for suite in task.suites for z in task.redshifts]
         datasets = tuple({dataset.label: dataset for dataset in found}.values())
         if len({dataset.synthetic for dataset in datasets}) > 1:
             raise GalpipeError(
                 f"Some of {', '.join(task.suites)} are synthetic and some real. Keep mocks in their own --work."
             )
-        properties = task.properties or _default_properties(datasets)
-        scope = cls(manifest, task.model_copy(update={"properties": properties}), datasets)
+        likeness = like if isinstance(like, Likeness) else _read_likeness(task, datasets, like)
+        properties = task.properties or _default_properties(datasets, likeness)
+        scope = cls(manifest, task.model_copy(update={"properties": properties}), datasets, likeness=likeness)
         for dataset in datasets:
             scope._check_parameters(dataset)
         for dataset in datasets:
@@ -57,8 +66,13 @@ class Scope:
 
     @property
     def mass_cut(self) -> float:
-        """The task's cut, or else the store's, raised so that noisy masses can scatter across it both ways."""
+        """The task's cut, or else the store's, raised so that noisy masses can scatter across it both ways.
+
+        Like a survey, it is lowered instead, so that a row is answered if its galaxy may well be above the store's.
+        """
         stored = max(dataset.mass_cut for dataset in self.datasets)
+        if self.likeness:
+            return self.task.mass_cut or stored / SURVEY_MARGIN
         return self.task.mass_cut or stored * 10 ** (SCATTER_MARGIN * self.task.errors.get("Mstar", 0))
 
     @property
@@ -84,6 +98,11 @@ class Scope:
         """The inputs, and then the properties that only the mass cut and the selection need."""
         extra = [name for name in self._needed if name not in self.task.properties]
         return (*self.inputs, *(self.datasets[0].properties[name] for name in extra))
+
+    @property
+    def network_inputs(self) -> tuple[Property, ...]:
+        """The inputs, and then a survey's errors and limits."""
+        return (*self.inputs, *(self.likeness.extra_inputs if self.likeness else ()))
 
     def simulations(self, dataset: Dataset, *splits: Split) -> list[int]:
         assigned = self.task.splits
@@ -116,7 +135,7 @@ class Scope:
                     f"{column.name} has another unit or scale in {dataset.label} than in {self.datasets[0].label}. "
                     "Ingest both alike."
                 )
-        if self.mass_cut < dataset.mass_cut:
+        if (self.task.mass_cut or self.mass_cut * (SURVEY_MARGIN if self.likeness else 1)) < dataset.mass_cut:
             raise NotIngested(
                 f"{dataset.label} holds only Mstar >= {dataset.mass_cut:.3g} Msun/h. "
                 f"Run galpipe ingest --mass-cut {self.mass_cut:.3g}."
@@ -172,7 +191,28 @@ def family(dataset: Dataset) -> str:
     return f"{dataset.suite}/{dataset.set}"
 
 
-def _default_properties(datasets: tuple[Dataset, ...]) -> tuple[str, ...]:
-    """The paper's 14 where the datasets have them all, and otherwise every property that they share."""
+def _read_likeness(task: Task, datasets: tuple[Dataset, ...], like: tuple[Any, Any] | None) -> Likeness | None:
+    if not task.like:
+        return None
+    from galpipe.dataset.likeness_fit import read_likeness  # with pandas, which planning otherwise does without
+
+    source, survey = like or (task.like, task.survey)
+    wanted = {*task.properties, "Mstar"} if task.properties else datasets[0].properties
+    offered = {name: column for name, column in datasets[0].properties.items() if name in wanted}
+    cut = task.mass_cut or max(dataset.mass_cut for dataset in datasets) / SURVEY_MARGIN
+    likeness = read_likeness(source, survey, offered, cut, datasets[0].z, print)
+    if missing := [name for name in task.properties if not likeness.measured(name)]:
+        raise GalpipeError(f"{likeness.source} has no values of {missing[0]}. Leave it out of the properties.")
+    if twice := [each.name for each in likeness.properties if each.errors and each.name in task.errors]:
+        raise GalpipeError(f"{likeness.source} has its own errors of {twice[0]}. Leave it out of the errors.")
+    if task.properties and "Mstar" not in task.properties:
+        raise GalpipeError("A model that is trained like a table needs Mstar among its properties. Add it.")
+    return likeness
+
+
+def _default_properties(datasets: tuple[Dataset, ...], likeness: Likeness | None) -> tuple[str, ...]:
+    """A survey's; or the paper's 14 where the datasets have them all; or else every property that they share."""
+    if likeness:
+        return tuple(each.name for each in likeness.properties)
     shared = [name for name in datasets[0].properties if all(name in dataset.properties for dataset in datasets)]
     return tuple(PROPERTIES) if PROPERTIES.keys() <= set(shared) else tuple(shared)

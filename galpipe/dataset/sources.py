@@ -7,6 +7,7 @@ from typing import Any, TypeAlias
 
 import pandas as pd
 
+from galpipe.dataset.likeness import Likeness
 from galpipe.dataset.scope import SCATTER_MARGIN, Scope
 from galpipe.dataset.splits import SPLITS, Split, Splits
 from galpipe.dataset.task import Task
@@ -58,13 +59,16 @@ def is_work_folder(source: WorkOrTable) -> bool:
     return isinstance(source, str | PathLike) and not Path(source).is_file()
 
 
-def scope_of(source: WorkOrTable, options: Mapping[str, Any], caller: str) -> Scope:
-    """`options` are fields of `Task`, where None stands for the default."""
+def scope_of(source: WorkOrTable, options: Mapping[str, Any], caller: str, likeness: Likeness | None = None) -> Scope:
+    """`options` are fields of `Task`, where None stands for the default, and `like` and `survey` need be no paths."""
     options = {name: value for name, value in options.items() if value is not None}
+    like = likeness or (options.get("like"), options.get("survey"))
+    for name in options.keys() & {"like", "survey"}:  # a model's file names no folder of its maker's
+        options[name] = Path(options[name]).name if isinstance(options[name], str | PathLike) else "in memory"
     if is_work_folder(source):
         manifest = Manifest.read(Path(source))  # type: ignore[arg-type]
         suites = options.get("suites") or _only_suite(manifest)
-        return Scope.of(manifest, Task.parse(options | {"suites": suites}, caller))
+        return Scope.of(manifest, Task.parse(options | {"suites": suites}, caller), like)
 
     from galpipe.store.table import in_memory
 
@@ -76,7 +80,7 @@ def scope_of(source: WorkOrTable, options: Mapping[str, Any], caller: str) -> Sc
     manifest = in_memory(source, task.suites[0], task.set, z, lowest)
     if "z" not in options:
         task = Task.parse(dict(task) | {"z": [dataset.z for dataset in manifest.datasets]}, caller)
-    return Scope.of(manifest, task)
+    return Scope.of(manifest, task, like)
 
 
 def _only_suite(manifest: Manifest) -> str:

@@ -36,14 +36,18 @@ MASS_BIN = 0.25  # dex
 
 
 def shift_sizes(
-    properties: Sequence[Property], chosen: Mapping[str, float], galaxies: "pd.DataFrame"
+    properties: Sequence[Property], chosen: Mapping[str, float], survey: Mapping[str, float], galaxies: "pd.DataFrame"
 ) -> dict[str, float]:
-    """The user's size for each property, or else the measured one, or else a share of its scatter in `galaxies`."""
+    """The user's size for each property, or else the measured one, or else a share of its scatter in `galaxies`.
+
+    A `survey`'s own systematics come on top, in quadrature: its zero points are independent of the code's faults.
+    """
     sizes = SIZES | dict(chosen)
     for column in properties:
         if column.name not in sizes:
             sizes[column.name] = round(SHARE_OF_SCATTER * scatter(galaxies, column), 4)
-    return {name: sizes[name] for name in (*(column.name for column in properties), HUBBLE)}
+    names = [*(column.name for column in properties), HUBBLE]
+    return {name: round(float(np.hypot(sizes[name], survey.get(name, 0))), 4) for name in names}
 
 
 def scatter(galaxies: "pd.DataFrame", column: Property) -> float:

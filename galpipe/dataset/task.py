@@ -47,6 +47,8 @@ class Task(Schema):
     errors: dict[str, Annotated[float, Field(ge=0, le=2)]] = Field(default_factory=dict)
     floors: dict[str, PositiveFloat] = Field(default_factory=dict)
     systematics: dict[str, Annotated[float, Field(ge=0, le=2)]] = Field(default_factory=dict)
+    like: str | None = None  # the path of a survey's table
+    survey: str | None = None  # and of the file that says how to read it
     balance: bool = False
     split: str | None = None
     split_seed: NonNegativeInt = 0
@@ -61,6 +63,8 @@ class Task(Schema):
     learning_rate: PositiveFloat | None = None
     weight_decay: NonNegativeFloat | None = None
     dropout: float | None = Field(None, ge=0, le=0.95)
+    jitter: float | None = Field(None, ge=0, le=100)
+    flexibility: float | None = Field(None, ge=0, le=1)
 
     @property
     def redshifts(self) -> tuple[float, ...]:
@@ -84,6 +88,10 @@ class Task(Schema):
         for names in (self.suites, self.redshifts, self.properties + self.parameters + self.given):
             if repeated := [name for name in names if names.count(name) > 1]:
                 raise ValueError(f"{repeated[0]!r} is named twice; name it once")
+        if self.survey and not self.like:
+            raise ValueError("survey says how to read the table that like names; give like too")
+        if self.like and self.recipe == "paper":
+            raise ValueError("the paper's recipe takes no gaps or limits; use like with the fast recipe")
         try:
             Splits.parse(self.split)
             parse_selection(self.select)

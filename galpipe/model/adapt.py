@@ -13,6 +13,7 @@ from galpipe.dataset.sources import WorkOrTable, scope_of
 from galpipe.errors import GalpipeError
 from galpipe.model.answer import Answer
 from galpipe.model.card import Adaptation, Card
+from galpipe.model.combine.pool import Pooled
 from galpipe.model.fitting import STRICTNESS
 from galpipe.model.intake import Intake, Options
 from galpipe.model.model import Model
@@ -36,7 +37,7 @@ OLD_ROWS = 150_000  # training galaxies that are replayed, and that calibrate th
 CHECKED_ROWS = 2000
 # How differently a code may respond away from its n known simulations: this share of the prior, over sqrt(n).
 # It was set with CAMELS-IllustrisTNG's 1P set in view.
-FEW_SIMULATIONS = 0.14
+FEW_SIMULATIONS = 0.07
 
 
 def adapt(
@@ -88,9 +89,9 @@ class Adapter:
 
     def answer(self, new: Galaxies) -> Answer:
         encoding, network = self._carry(new)
-        # The last hidden layer does not survive a change of code, so only the galaxies' answers are pooled.
+        # Neither the last hidden layer nor the error bars survive a change of code, so only the means are pooled.
         mocks = self.training_set.train.thinned(OLD_ROWS), self.training_set.valid
-        answer = Answer.fit(network, encoding, self.training_set.prior, mocks, STRICTNESS, pools_embedding=False)
+        answer = Answer.fit(network, encoding, self.training_set.prior, mocks, STRICTNESS, Pooled.MEANS)
 
         simulations, excess = len(new.simulation.unique()), self._left_out_chi2(new).clamp(min=1)
         return replace(
@@ -107,7 +108,7 @@ class Adapter:
         for number in fold.unique():
             encoding, network = self._carry(new[fold != number])
             left_out = new[fold == number]
-            posterior = network.predict(encoding(left_out.x))
+            posterior = network.each(encoding(left_out.x)).mixed()
             squares.append(((posterior.mean.clamp(0, 1) - left_out.y) / posterior.std).square())
         chi2 = torch.cat(squares).mean(0)
         return chi2.nan_to_num(float(chi2.nan_to_num(1).max()))  # a parameter without a truth takes the worst
@@ -119,19 +120,19 @@ class Adapter:
 
     def _fine_tuned(self, new: Galaxies) -> Network:
         """On the new galaxies, spread over the prior by the training code's response, beside as many old ones."""
-        old, device = self.training_set.examples, self.training_set.device
+        old, device = self.training_set.examples(self.card.settings.jitter), self.training_set.device
         response = moved(self.training_set.response, device)
         widths = torch.tensor([GIVEN_WIDTH] * len(response.given) + [TARGET_WIDTH] * new.y.shape[1], device=device)
-        known = new.y[0].isfinite().to(device)  # (parameters,)
-        new = moved(replace(new, y=new.y.where(new.y.isfinite(), self.network.predict(new.x).mean.clamp(0, 1))), device)
+        guesses = self.network.each(new.x).mixed().sample(1)[0]  # for feedback, which has no truth in a new code
+        new = moved(replace(new, y=new.y.where(new.y.isfinite(), guesses)), device)
 
         def view(x: Tensor, y: Tensor) -> Batch:
             replayed, rows = old.view(x, y), torch.randint(len(new), x.shape[:2], device=device)
             new_x, new_y = response.jitter(new.x[rows], new.y[rows], widths)
-            weights = [replayed.weight * torch.ones_like(y), new.weight[rows, None] * known]
+            weights = [replayed.weight * torch.ones_like(y[..., :1]), new.weight[rows, None]]
             return Batch(torch.cat([replayed.x, new_x], 1), torch.cat([replayed.y, new_y], 1), torch.cat(weights, 1))
 
-        examples = Examples(old.train.thinned(OLD_ROWS), new.thinned(CHECKED_ROWS), view)
+        examples = Examples(old.train.thinned(OLD_ROWS), new.thinned(CHECKED_ROWS), old.prior, view)
         epochs = STEPS * BATCH / len(examples.train)
         settings = replace(self.card.settings, epochs=epochs, batch=BATCH, learning_rate=RATE)
         trainer = Trainer(examples, settings, replace(FAST, least_epoch_steps=1), self.card.task.seed)
@@ -145,6 +146,8 @@ def _require_adaptable(card: Card) -> None:
         raise GalpipeError(
             "The model is adapted already. Adapt the original, on all the new code's simulations at once."
         )
+    if card.likeness:
+        raise GalpipeError("A model that was trained like a table cannot be adapted. Train one without --like.")
     if card.task.recipe != FAST.name or not card.systematics:
         raise GalpipeError("Only a model of today's fast recipe can be adapted. Make one with galpipe train.")
 

@@ -9,13 +9,17 @@ from torch import Tensor
 
 from galpipe.model.combine.combination import Combination, Strictness
 from galpipe.model.combine.mocks import Mocks
-from galpipe.model.combine.pool import Pool
+from galpipe.model.combine.pool import Pool, Pooled
 from galpipe.nn.encoding import Encoding
 from galpipe.nn.examples import Galaxies, withheld
-from galpipe.nn.network import Network, Pass
-from galpipe.nn.posterior import Posterior, Prior
+from galpipe.nn.network import Members, Network
+from galpipe.nn.posterior import Gaussian, Posterior, Transformed
+from galpipe.nn.prior import Prior
+from galpipe.nn.skewed import Skewed
 
 CALIBRATION_ROWS = 50_000
+SLACK_ROWS, SLACK_DRAWS, SLACK_STEPS = 2500, 200, 3
+SLACK_RANGE = (0.75, 1.5)
 
 
 class Verdict(NamedTuple):
@@ -38,8 +42,9 @@ class Answer:
     network: Network
     error_factor: Tensor  # (parameters,) on a galaxy's sigma
     shared_error: Tensor  # (parameters,) added in quadrature to every sigma: no number of galaxies lessens it
+    slack: Tensor  # on a galaxy's scatter across the degeneracies between its parameters
     combination: Combination
-    pools_embedding: Tensor  # whether the combination reads the last hidden layer, as well as the galaxies' answers
+    pooled: Tensor  # a `Pooled`
     anchored: Tensor  # whether a catalog of one galaxy gets just that galaxy's answer
 
     @classmethod
@@ -50,13 +55,21 @@ class Answer:
         prior: Prior,
         galaxies: tuple[Galaxies, Galaxies],
         strictness: Strictness,
-        pools_embedding: bool,
+        pooled: Pooled,
     ) -> Self:
         """Fit the combination to catalogs drawn from these encoded training and validation `galaxies`."""
-        mocks = Mocks.draw(*galaxies, network.members, partial(_gather, network, prior, pools_embedding))
+        mocks = Mocks.draw(*galaxies, network.members, partial(_gather, network, prior, pooled))
         combination, ones = Combination.fit(mocks, prior, strictness), torch.ones_like(prior.low)
         return cls(
-            encoding, prior, network, ones, 0 * ones, combination, torch.tensor(pools_embedding), torch.tensor(True)
+            encoding,
+            prior,
+            network,
+            ones,
+            0 * ones,
+            torch.tensor(1.0),
+            combination,
+            torch.tensor(int(pooled)),
+            torch.tensor(True),
         )
 
     def recalibrated(self, train: Galaxies, valid: Galaxies) -> Self:
@@ -67,44 +80,62 @@ class Answer:
         every = 1 + (len(train) + len(valid)) // CALIBRATION_ROWS
         unseen = withheld(train.simulation, self.network.members)[:, ::every]  # (members, galaxies)
         left_out, valid = train[::every][unseen.any(0)], valid[::every]
-        on_left_out, on_valid = self._members(left_out.x), self._members(valid.x)
+        on_left_out, on_valid = self.network.each(left_out.x), self.network.each(valid.x)
 
         alone = _chi2(on_valid, valid.y).mean(0)  # (galaxies, parameters)
         of_one_member = torch.cat([_chi2(on_left_out, left_out.y)[unseen[:, unseen.any(0)]], alone]).mean(0)
         gain = _chi2(on_valid.mixed(), valid.y).mean(0) / alone.mean(0)
-        return replace(self, error_factor=(of_one_member * gain).sqrt().clamp(min=1))
+        answer = replace(self, error_factor=(of_one_member * gain).sqrt().clamp(min=1))
+        for _ in range(SLACK_STEPS if self.network.is_joint and len(gain) > 1 else 0):
+            excess = answer._excess_across_degeneracy(valid.thinned(SLACK_ROWS))
+            answer = replace(answer, slack=(answer.slack * excess).clamp(*SLACK_RANGE))
+        return answer
 
-    def posterior(self, galaxies: Pass) -> Posterior:
-        return galaxies.posterior.mixed().widened(self.error_factor, self.shared_error)
+    def _excess_across_degeneracy(self, valid: Galaxies) -> Tensor:
+        """How much wider the 68% interval of each galaxy's best-measured combination would have to be to hold."""
+        outputs = torch.cat([galaxies.outputs for galaxies in self.network.passes(valid.x)], dim=1)
+        draws = self.prior.stretch(self.members(outputs).mixed().sample(SLACK_DRAWS, torch.Generator().manual_seed(0)))
+        standard = (draws - self.prior.stretch(valid.y)) / draws.std(
+            0
+        )  # (draws, galaxies, parameters), about the truth
+        centred = standard - standard.mean(0)
+        narrowest = torch.linalg.eigh(torch.einsum("dgi,dgj->gij", centred, centred)).eigenvectors[..., 0]
+        ranks = ((standard * narrowest).sum(-1) < 0).float().mean(0)
+        return torch.special.ndtri(ranks.clamp(0.001, 0.999)).abs().quantile(0.6827)
 
-    def predict(self, values: Tensor) -> Posterior:
-        return self.network.predict(self.encoding(values)).widened(self.error_factor, self.shared_error)
+    def members(self, outputs: Tensor) -> Members:
+        """Each member's calibrated posterior."""
+        members = self.network.head(outputs).widened(self.error_factor, self.shared_error)
+        return members.loosened(self.slack) if isinstance(members, Skewed) else members
 
     def gather(self, values: Tensor, catalog: Tensor, catalogs: int) -> Pool:
-        return _gather(self.network, self.prior, bool(self.pools_embedding), self.encoding(values), catalog, catalogs)
+        return _gather(self.network, self.prior, Pooled(int(self.pooled)), self.encoding(values), catalog, catalogs)
 
     def test(self, pool: Pool) -> Verdict:
         return Verdict(self.combination.population(pool), self.combination.dispersion(pool, self.prior))
 
-    def cautious(self, pool: Pool) -> Posterior:
+    def cautious(self, pool: Pool) -> Gaussian:
         """For a catalog that the combination does not hold for: no narrower than one galaxy's."""
         return pool.cautious.widened(self.error_factor)
 
-    def combine(self, pool: Pool, passed: Tensor, otherwise: Posterior) -> Posterior:
+    def combine(self, pool: Pool, passed: Tensor, otherwise: Gaussian) -> Transformed:
         """The combination for the catalogs that `passed`, and `otherwise` for the rest."""
         trusted = passed[:, None] & self.combination.calibrated
         combined = self.combination(pool, self.prior).where(trusted, otherwise)
         # The mixture of the galaxies' own posteriors is right for one galaxy, and gives way as 1 / N^2.
         single, share = pool.mixture.widened(self.error_factor), self.anchored / pool.count**2
-        blend = Posterior(combined.mean.lerp(single.mean, share), combined.std.lerp(single.std, share))
-        return blend.widened(1, self.shared_error)
+        blend = Gaussian(combined.mean.lerp(single.mean, share), combined.std.lerp(single.std, share))
+        blend = blend.widened(1, self.shared_error)
 
-    def _members(self, x: Tensor) -> Posterior:
-        return Posterior.cat(galaxies.posterior for galaxies in self.network.passes(x))
+        alone = self.members(pool.outputs.transpose(0, 1).float())
+        if isinstance(alone, Gaussian):
+            return blend
+        several = Skewed.matching(blend, self.combination.correlations_of(pool), self.prior.offset)
+        return alone.where(pool.count == 1, several).mixed()
 
 
-def _gather(network: Network, prior: Prior, with_embedding: bool, x: Tensor, catalog: Tensor, catalogs: int) -> Pool:
-    singles = (Pool.of_each(galaxies, prior, with_embedding) for galaxies in network.passes(x))
+def _gather(network: Network, prior: Prior, pooled: Pooled, x: Tensor, catalog: Tensor, catalogs: int) -> Pool:
+    singles = (Pool.of_each(galaxies, prior, pooled) for galaxies in network.passes(x))
     return Pool.gather(singles, catalog, catalogs)
 
 

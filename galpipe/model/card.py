@@ -6,6 +6,7 @@ from pydantic import BaseModel, PlainSerializer
 
 from galpipe.catalog.layout import list_redshifts, name_key
 from galpipe.catalog.properties import Property
+from galpipe.dataset.likeness import Likeness
 from galpipe.dataset.task import COSMOLOGY, Task
 from galpipe.nn.recipe import Settings
 
@@ -34,12 +35,14 @@ class Card(BaseModel, frozen=True):
     settings: Settings
     columns: tuple[NamedProperty, ...]  # the network's inputs, and then any that only the selection needs
     outputs: tuple[str, ...]  # the parameters, in the network's order
+    prior: dict[str, tuple[float, float]]  # each one's range
     redshifts: tuple[float, ...]
     mass_cut: float
     fixed: dict[str, float]
     synthetic: bool
     trained_on: dict[str, list[int]]  # "Suite/SET": training and validation simulations
     systematics: dict[str, float] = {}  # the size of each property's shift, in the answer for other codes
+    likeness: Likeness | None = None  # of the survey's table that it was trained like
     adapted_on: Adaptation | None = None
     history: tuple[Lap, ...] = ()
     provenance: dict[str, Any]
@@ -62,7 +65,14 @@ class Card(BaseModel, frozen=True):
 
     @property
     def inputs(self) -> tuple[str, ...]:
-        return tuple(column.name for column in self.columns[: len(self.properties) + len(self.given)])
+        """The network's: the properties, what is given, and any errors and limits."""
+        extra = self.likeness.extra_inputs if self.likeness else ()
+        return tuple(column.name for column in (*self.columns[: len(self.properties) + len(self.given)], *extra))
+
+    @property
+    def output_order(self) -> list[int]:
+        """Where each of `parameters` is among the `outputs`."""
+        return [self.outputs.index(name) for name in self.parameters]
 
     @property
     def fixed_cosmology(self) -> dict[str, float]:
@@ -89,6 +99,8 @@ class Card(BaseModel, frozen=True):
                 f"Adapted on {adapted.galaxies:,} galaxies of {adapted.source}, from the simulations "
                 f"{', '.join(adapted.simulations[:10])}{' and others' if adapted.simulations[10:] else ''}."
             )
+        if self.likeness:
+            lines.append(str(self.likeness))
         if task.errors:
             lines.append(f"It assumes measurement errors of {self._offsets(task.errors)}.")
         if task.floors:
@@ -100,6 +112,10 @@ class Card(BaseModel, frozen=True):
             lines.append("SYNTHETIC: it learnt from mock galaxies, and says nothing of real ones.")
         return "\n".join(lines)
 
+    def with_unit(self, name: str, offset: float) -> str:
+        """An error or a shift: in dex, or in its own unit if the property is signed."""
+        unit = next((column.unit for column in self.columns if column.name == name and not column.logarithmic), "dex")
+        return f"{offset:.2g} {unit}".strip()
+
     def _offsets(self, sizes: dict[str, float]) -> str:
-        units = {column.name: "dex" if column.logarithmic else column.unit for column in self.columns}
-        return ", ".join(f"{name} {size:.3g} {units.get(name, 'dex')}".strip() for name, size in sizes.items())
+        return ", ".join(f"{name} {self.with_unit(name, size)}" for name, size in sizes.items())

@@ -16,6 +16,7 @@ from galpipe.model.card import Card
 from galpipe.model.inference import Inference
 from galpipe.model.migration import from_format_1
 from galpipe.model.outliers import Outliers
+from galpipe.model.priors import LearntPrior
 from galpipe.nn.network import Network
 from galpipe.nn.recipe import FAST, Recipe, recipe_named
 from galpipe.nn.tensors import flatten, unflatten
@@ -26,7 +27,7 @@ FORMAT = 2
 def write(path: Path, inference: Inference) -> None:
     tensors = flatten(inference.own, "own") | flatten(inference.outliers, "outliers")
     if inference.any_code:
-        tensors |= flatten(inference.any_code, "any_code")
+        tensors |= flatten(inference.any_code, "any_code") | flatten(inference.learnt, "learnt")
     tensors = {name: tensor.contiguous().clone() for name, tensor in tensors.items()}
     text = inference.card.model_dump_json()
     header = {"galpipe_format": str(FORMAT), "card": text, "sha256": _checksum(text, tensors)}
@@ -41,7 +42,8 @@ def read(path: Path) -> Inference:
         card, tensors = _contents(path)
         own = _answer("own", tensors, recipe_named(card.task.recipe))
         any_code = _answer("any_code", tensors, FAST) if card.systematics else None
-        return Inference(card, own, any_code, unflatten(Outliers, "outliers", tensors))
+        learnt = unflatten(LearntPrior, "learnt", tensors) if card.systematics else None
+        return Inference(card, own, any_code, unflatten(Outliers, "outliers", tensors), learnt)
     except (SafetensorError, KeyError, ValueError, RuntimeError) as error:
         cause = f"it lacks {error}" if isinstance(error, KeyError) else " ".join(str(error).split())
         raise GalpipeError(
@@ -67,7 +69,7 @@ def _answer(prefix: str, tensors: dict[str, Tensor], recipe: Recipe) -> Answer:
     state = {name.removeprefix(start): tensor for name, tensor in tensors.items() if name.startswith(start)}
     others = [field for field in fields(Answer) if field.type is not Network]
     parts = {field.name: unflatten(field.type, f"{prefix}.{field.name}", tensors) for field in others}
-    return Answer(network=Network.from_state(state, recipe), **parts)
+    return Answer(network=Network.from_state(state, parts["prior"], recipe), **parts)
 
 
 def _checksum(card: str, tensors: dict[str, Tensor]) -> str:

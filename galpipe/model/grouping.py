@@ -4,15 +4,16 @@ import pandas as pd
 
 from galpipe.dataset.task import REDSHIFT
 from galpipe.errors import GalpipeError
+from galpipe.model.combine.catalogs import Catalogs
 from galpipe.model.inference import Inference
 from galpipe.model.intake import Intake
-from galpipe.tables.table import as_text
+from galpipe.tables.table import as_series, as_text
 
 ORIGINS = ("simulation", "file")  # columns that say which universe a galaxy is from
 
 
-def combine(inference: Inference, intake: Intake, by: str | None) -> pd.DataFrame:
-    """A row for each catalog, indexed by its value of `by`. A file's values are text, exactly as it has them."""
+def gather(inference: Inference, intake: Intake, by: str | None) -> Catalogs:
+    """Each is labelled by its value of `by`. A file's values are text, exactly as it has them."""
     reader, card = intake.reader, inference.card
     group = None if by is None else reader.find(by)
     if by is not None and group is None:
@@ -24,7 +25,7 @@ def combine(inference: Inference, intake: Intake, by: str | None) -> pd.DataFram
     for cells, inputs in intake.pieces():
         labels = None
         if group is not None:
-            labels = reader.in_memory().iloc[:, group] if reader.in_memory else as_text(cells[group]).to_pandas()
+            labels = as_series(cells[group] if reader.in_memory else as_text(cells[group]))
         shared = {name: cells[index].to_pandas()[inputs.usable] for name, index in origins.items()}
         shared |= {name: pd.Series(inputs.values[:, index].numpy()) for name, index in given.items()}
         with intake.blamed():
@@ -33,4 +34,4 @@ def combine(inference: Inference, intake: Intake, by: str | None) -> pd.DataFram
         intake.options.notify(
             f"{reader.name}: {repeated:,} rows repeat others in all the model's columns, and count once."
         )
-    return inference.catalogs(catalogs, intake.same_code)
+    return catalogs

@@ -2,10 +2,10 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
-from dataclasses import dataclass, field
+from contextlib import contextmanager
+from dataclasses import dataclass, fields
 from functools import cached_property
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
@@ -14,10 +14,22 @@ from galpipe.catalog.layout import SAME_EPOCH, list_redshifts, nearest
 from galpipe.catalog.properties import Property
 from galpipe.dataset.task import REDSHIFT
 from galpipe.errors import GalpipeError
-from galpipe.model.inputs import GIVEN_MARGIN, Columns, Domain, Inputs
-from galpipe.tables.galaxies import Notify, Source, find_columns, open_galaxies, read_pieces
+from galpipe.model.card import Card
+from galpipe.model.error_columns import Columns
+from galpipe.model.inference import Question
+from galpipe.model.inputs import GIVEN_MARGIN, Domain, Inputs
+from galpipe.model.priors import UsersPrior, check_prior
+from galpipe.tables.galaxies import (
+    Notify,
+    Source,
+    find_columns,
+    find_measurements,
+    no_numbers,
+    open_galaxies,
+    read_pieces,
+)
+from galpipe.tables.survey import SurveySource
 from galpipe.tables.table import Cells, TableReader, as_numbers, split_label
-from galpipe.tables.units import conversion
 
 FEW_ROWS = 10  # so few galaxies straight from a simulation may well be untypical
 
@@ -26,11 +38,28 @@ FEW_ROWS = 10  # so few galaxies straight from a simulation may well be untypica
 class Options:
     """What a user says of their galaxies. `Model.predict` documents each."""
 
-    given: Mapping[str, float] = field(default_factory=dict)
+    given: Mapping[str, float] | None = None
     same_code: bool | None = None
+    survey: SurveySource = None
+    quantiles: Sequence[float] = ()
+    prior: UsersPrior = None
     force: bool = False
     whole: bool = False
     notify: Notify = print
+
+    @classmethod
+    def among(cls, arguments: Mapping[str, Any]) -> Self:
+        """From a function's own arguments."""
+        return cls(**{field.name: arguments[field.name] for field in fields(cls) if field.name in arguments})
+
+    def check(self, card: Card) -> None:
+        check_prior(self.prior, card.parameters)
+        if self.prior is not None and not card.systematics:
+            raise GalpipeError(
+                "A model of format 1 does not record its prior, so it can take no other. Train it again."
+            )
+        if not all(0 < share < 1 for share in self.quantiles) or len(set(self.quantiles)) < len(self.quantiles):
+            raise GalpipeError("Quantiles lie between 0 and 1, and are named once. Write them like 0.16,0.84.")
 
 
 @dataclass(frozen=True)
@@ -43,13 +72,20 @@ class Intake:
     def open(cls, source: Source, domain: Domain, options: Options) -> Self:
         """Whatever can be refused without reading the rows is refused here."""
         card = domain.card
+        options.check(card)
         reader = open_galaxies(
-            source, _wanted(domain), mass_cut=card.mass_cut, whole=options.whole, notify=options.notify
+            source,
+            _wanted(domain),
+            survey=options.survey,
+            mass_cut=card.mass_cut,
+            whole=options.whole,
+            notify=options.notify,
         )
         intake = cls(reader, domain, options)
         with intake.blamed():
             intake._require_columns()
             intake._check_redshift()
+            intake._check_systematics()
         return intake
 
     @property
@@ -60,6 +96,10 @@ class Intake:
     @property
     def same_code(self) -> bool:
         return self.is_own_code if self.options.same_code is None else self.options.same_code
+
+    @property
+    def question(self) -> Question:
+        return Question(self.same_code, self.options.prior)
 
     @property
     def origin(self) -> str:
@@ -79,16 +119,22 @@ class Intake:
             yield f"no unit is stated, so galpipe takes {listed}"
         for name in self.reader.parameters.keys() & self.domain.card.given:
             yield f"the catalog's own {name} is used"
+        card, numbers = self.domain.card, no_numbers(self.reader, _wanted(self.domain), self.domain.card.z)
+        if lacking := [name for name in card.properties if f"e_{name}" in card.inputs and f"e_{name}" not in numbers]:
+            yield f"there are no errors of {', '.join(lacking)}, which are taken to be like the larger ones in training"
+        for condition in card.task.selection:
+            if not set(condition.names) <= {*numbers}:
+                yield f"its galaxies are taken to have {condition}"
 
     def pieces(self) -> Iterator[tuple[Cells, Inputs]]:
         """The source's own cells and the model's inputs, some rows at a time."""
         wanted, z = _wanted(self.domain), self._constants.get(REDSHIFT, self.domain.card.z)
-        unitless = [name for name, index in find_columns(self.reader, wanted).items() if not self.reader.unit(index)]
+        unitless = [name for name in wanted if not self.reader.stated_unit(name)]
         for cells, numbers in read_pieces(self.reader, wanted, z, self.options.notify):
             with self.blamed():
                 columns = self._columns(cells, numbers)
                 is_exempt = self.reader.mass_cut is not None and len(numbers) < FEW_ROWS
-                self.domain.check_units(columns, in_doubt=() if is_exempt else unitless)
+                self.domain.check(columns, in_doubt=() if is_exempt else unitless)
             yield cells, self.domain.screen(columns, any_redshift=self.options.force)
 
     def all_inputs(self) -> Iterator[Inputs]:
@@ -129,7 +175,7 @@ class Intake:
         """The parameters and the redshift that hold for every row: the source's own, or else the user's."""
         names = {name.lower(): name for name in (*self.domain.parameters, REDSHIFT)}
         constants = {}
-        for spelling, value in self.options.given.items():
+        for spelling, value in (self.options.given or {}).items():
             if spelling.lower() not in names:
                 raise GalpipeError(f"The model cannot be given {spelling}. It takes: {', '.join(names.values())}.")
             constants[names[spelling.lower()]] = value
@@ -174,19 +220,27 @@ class Intake:
             )
         if missing := [name for name in card.given if name not in present]:
             raise GalpipeError(f"The model needs {missing[0]}. Pass --given {missing[0]}=VALUE, or add it as a column.")
-        for condition in card.task.selection:
+        for condition in () if card.likeness else card.task.selection:
             if missing := [name for name in condition.names if name not in present]:
                 raise GalpipeError(f"The model holds only for {condition}. Add a column for {missing[0]}.")
+
+    def _check_systematics(self) -> None:
+        allowed = self.domain.card.systematics
+        for name, size in self.reader.systematics.items():
+            if not self.same_code and size > 1.01 * allowed.get(name, np.inf):
+                raise GalpipeError(
+                    f"{name} has a systematic of {size:g}, but the model allows for only {allowed[name]:g}. "
+                    "Train one for this table, with galpipe train --like."
+                )
 
     def _check_redshift(self) -> None:
         if REDSHIFT in self._constants:
             self._require_redshift(self._constants[REDSHIFT])
         elif REDSHIFT in self.domain.card.given:  # each row has its own, but a column's unit has one conversion
             wanted = _wanted(self.domain)
-            for name, index in find_columns(self.reader, wanted).items():
-                with suppress(ValueError):  # reading the column explains what is wrong with its unit
-                    if conversion(wanted[name], self.reader.unit(index), 0).uses_z:
-                        raise GalpipeError(f"The unit of {name} depends on the redshift. Give it in comoving kpc/h.")
+            for each in find_measurements(self.reader, wanted, 0):
+                if each.convert.uses_z:
+                    raise GalpipeError(f"The unit of {each.name} depends on the redshift. Give it in comoving kpc/h.")
 
     def _require_redshift(self, z: float) -> None:
         redshifts = self.domain.card.redshifts

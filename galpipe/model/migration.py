@@ -6,6 +6,7 @@ import torch
 from torch import Tensor
 
 from galpipe.catalog.properties import PROPERTIES, Property
+from galpipe.model.combine.pool import Pooled
 from galpipe.model.outliers import MassTrend
 from galpipe.nn.tensors import flatten
 
@@ -31,13 +32,17 @@ def from_format_1(card: dict[str, Any], tensors: dict[str, Tensor]) -> tuple[dic
     ]
     columns += [PROPERTIES["Mstar"]] * ("Mstar" not in names)
     card = card | {"columns": columns, "outputs": task["parameters"], "redshifts": [card["z"]]}
+    ranges = zip(tensors["prior.low"].tolist(), tensors["prior.high"].tolist(), strict=True)
+    card["prior"] = dict(zip(task["parameters"], ranges, strict=True))
 
     ones = torch.ones(len(task["parameters"]))
     added = flatten(MassTrend.none(len(tensors["encoding.centre"])), "outliers.trend") | {
         "own.encoding.has_zeros": tensors["encoding.flagged"] | (task["recipe"] == "paper"),  # which flags none
+        "own.combination.correlations": ones.double().diag().repeat(len(tensors["combination.thresholds"]), 1, 1),
+        "own.slack": torch.tensor(1.0),
         "own.error_factor": ones,
         "own.shared_error": 0 * ones,
-        "own.pools_embedding": torch.tensor(True),
+        "own.pooled": torch.tensor(int(Pooled.EVERYTHING)),
         "own.anchored": torch.tensor(False),
         "own.combination.dispersion.expected.coefficients": 0 * tensors["combination.calibration"],
         "own.combination.dispersion.thresholds": torch.full_like(tensors["combination.thresholds"], NEVER),

@@ -12,7 +12,7 @@ from galpipe.errors import GalpipeError
 from galpipe.model.inputs import GIVEN_MARGIN
 from galpipe.model.intake import Intake
 from galpipe.nn.examples import Galaxies
-from galpipe.nn.posterior import Prior
+from galpipe.nn.prior import Prior
 from galpipe.tables.galaxies import column_numbers
 from galpipe.tables.table import as_text
 

@@ -113,7 +113,9 @@ class Outliers:
             dtype=object,
         )
         residuals = torch.cat([self._residuals(chunk, encoding) for chunk in values.split(CHUNK)])
-        residuals[:, properties : len(names)] = 0  # given parameters are not the galaxy's
+        residuals[:, properties : len(names)] = 0  # given parameters and errors are not the galaxy's
+        inputs = torch.cat([torch.arange(len(names)), encoding.flagged_inputs])  # of each feature
+        residuals[values.isnan()[:, inputs] | (inputs >= properties)] = 0
         size, column = residuals.abs().topk(min(2, residuals.shape[1]))
         odd = words[column.numpy(), (residuals.gather(1, column) > 0).long().numpy()]
         both = (size[:, -1] > ALSO_ODD * size[:, 0]).numpy() & (odd[:, 0] != odd[:, -1])

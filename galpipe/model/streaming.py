@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
+from itertools import chain
 from pathlib import Path
 from typing import Self
 
@@ -11,9 +12,10 @@ import pyarrow as pa
 
 from galpipe.errors import GalpipeError
 from galpipe.model import grouping
-from galpipe.model.inference import FLAG_COLUMNS, Inference
+from galpipe.model.columns import FLAG_COLUMNS, Tabulator
+from galpipe.model.inference import Inference
 from galpipe.model.intake import Intake, Options, state_assumptions
-from galpipe.tables.output import csv_writer
+from galpipe.tables.output import table_writer
 
 
 @dataclass(frozen=True)
@@ -42,14 +44,14 @@ class Files:
     def predict(self, out: Path) -> Counter[str]:
         """Write a row for each galaxy, and count them as "typical", as "outlier", or by why they have no number."""
         first = ["file"] * (len(self.intakes) > 1)
-        last = [*self.inference.moment_columns, *FLAG_COLUMNS, *self._label()]
+        last = [*self._tabulator(self.intakes[0]).names, *FLAG_COLUMNS, *self._label()]
         own_names = [self._own_names(intake, first + last) for intake in self.intakes]
         own = list(dict.fromkeys(name for names in own_names for name in names))
         tally: Counter[str] = Counter()
-        with csv_writer(out, first + own + last) as append:
+        with table_writer(out, first + own + last, self._units(own_names)) as append:
             for intake, names in zip(self.intakes, own_names, strict=True):
                 for cells, inputs in intake.pieces():
-                    answers = self.inference.galaxies(inputs, intake.same_code)
+                    answers = self._tabulator(intake).galaxies(inputs)
                     added = _as_arrays(self._with_source(answers, intake)[first + last])
                     append(added | dict(zip(names, cells, strict=True)))
                     tally.update(_count(answers))
@@ -57,7 +59,10 @@ class Files:
 
     def combine(self, out: Path, by: str | None) -> pd.DataFrame:
         """Write a row for each file, or for each value of `by` in each file. Returns them, with `by` as "group"."""
-        parts = [self._with_source(grouping.combine(self.inference, intake, by), intake) for intake in self.intakes]
+        parts = [
+            self._with_source(self._tabulator(intake).catalogs(grouping.gather(self.inference, intake, by)), intake)
+            for intake in self.intakes
+        ]
         answers = pd.concat(parts).rename_axis("group").reset_index().astype({"group": "str"})
         first = ["file"] * (by is None or len(parts) > 1)
         last = [*answers.columns.drop(["file", "group", "synthetic"]), *self._label()]
@@ -65,9 +70,19 @@ class Files:
         if by is not None:
             first.append(_unused(by, first + last))
             columns[first[-1]] = columns["group"]
-        with csv_writer(out, first + last) as append:
+        with table_writer(out, first + last) as append:
             append(columns)
         return answers
+
+    def _tabulator(self, intake: Intake) -> Tabulator:
+        return Tabulator(self.inference, intake.question, self.options.quantiles)
+
+    def _units(self, own_names: list[list[str]]) -> dict[str, str]:
+        """Of the tables' own columns, which pass through as they are."""
+        pairs = (
+            zip(names, intake.reader.units, strict=True) for names, intake in zip(own_names, self.intakes, strict=True)
+        )
+        return dict(chain.from_iterable(pairs))
 
     def _own_names(self, intake: Intake, taken: list[str]) -> list[str]:
         names: dict[str, str] = {}

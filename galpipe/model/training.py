@@ -2,19 +2,26 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
+from os import PathLike
+from pathlib import Path
 
 from rich.console import Console
 from rich.progress import Progress
 
+from galpipe import paths
 from galpipe.dataset.galaxies import TrainingData
 from galpipe.dataset.scope import Scope
 from galpipe.dataset.sources import WorkOrTable, scope_of
+from galpipe.errors import GalpipeError
 from galpipe.model.fitting import assemble
 from galpipe.model.model import Model
 from galpipe.model.training_set import TrainingSet
 from galpipe.nn.borrowing import borrowed_device
-from galpipe.nn.recipe import recipe_named
-from galpipe.nn.trainer import Report, Trainer
+from galpipe.nn.recipe import Settings, recipe_named
+from galpipe.nn.trainer import Report
+from galpipe.tables.galaxies import Source
+from galpipe.tables.survey import SurveySource
 
 Names = str | Sequence[str]
 
@@ -33,6 +40,8 @@ def train(
     errors: Mapping[str, float] | None = None,
     floors: Mapping[str, float] | None = None,
     systematics: Mapping[str, float] | None = None,
+    like: "Source | None" = None,
+    survey: SurveySource = None,
     balance: bool = False,
     split: str | None = None,
     split_seed: int = 0,
@@ -45,6 +54,9 @@ def train(
     learning_rate: float | None = None,
     weight_decay: float | None = None,
     dropout: float | None = None,
+    jitter: float | None = None,
+    flexibility: float | None = None,
+    tuned: str | PathLike[str] | Model | None = None,
     progress: bool = True,
 ) -> Model:
     """Train one model, without a search. Names may come as a list, or as one text with commas.
@@ -64,6 +76,9 @@ def train(
         floors: Detection limits, each in its property's unit. A value under its floor is seen as zero.
         systematics: How far another code, or a survey, may shift a property for all its galaxies, in dex.
             "h" shifts all that carry h. Those not named keep the sizes of docs/method.md.
+        like: A survey's table, as a path, DataFrame or astropy Table. The model gets its properties, and is trained
+            with its errors, gaps, limits and distribution of stellar mass. State its other cuts with `select`.
+        survey: The survey file that says how to read that table, or a dict of its content.
         balance: Weight simulations equally, rather than galaxies.
         split: The training, validation and test simulations, such as "0-767,768-799,800-895".
             By default one in 20 validates and one in 20 tests.
@@ -77,21 +92,34 @@ def train(
         learning_rate: The highest that the schedule reaches.
         weight_decay: AdamW's.
         dropout: The share of units that are dropped.
+        jitter: How far training galaxies are moved to nearby parameters: see docs/method.md.
+        flexibility: Of the posterior's shape, from 0 for a cut log-normal to 1.
+        tuned: A study of the work folder, or a model, whose settings stand in for the recipe's.
         progress: Show a progress bar, in a terminal or a notebook.
     """
-    options = dict(locals())  # each is a field of the task, but for these three
-    del options["work_or_table"], options["suite"], options["progress"]
-    return fit(scope_of(work_or_table, {"suites": suite, **options}, "train"), progress)
+    options = dict(locals())  # each is a field of the task, but for these
+    del options["work_or_table"], options["suite"], options["tuned"], options["progress"]
+    return fit(scope_of(work_or_table, {"suites": suite, **options}, "train"), tuned, progress)
 
 
-def fit(scope: Scope, progress: bool = True) -> Model:
+def fit(scope: Scope, tuned: str | PathLike[str] | Model | None = None, progress: bool = True) -> Model:
     task, recipe = scope.task, recipe_named(scope.task.recipe)
+    if tuned is not None:
+        recipe = replace(recipe, defaults=_tuned_settings(tuned, scope))
     with borrowed_device() as device:
         training_set = TrainingSet.of(TrainingData.read(scope), device)
-        trainer = Trainer(training_set.examples, recipe.settings(dict(task)), recipe, task.seed)
+        trainer = training_set.trainer(recipe.settings(dict(task)), task.seed)
         with _progress_bar(trainer.laps, progress) as report:
             trainer.run(report)
             return assemble(trainer, training_set)
+
+
+def _tuned_settings(tuned: str | PathLike[str] | Model, scope: Scope) -> Settings:
+    if not isinstance(tuned, Model):
+        tuned = Model.load(tuned if Path(tuned).is_file() else paths.model(scope.manifest.work, str(tuned)))
+    if tuned.card.task.recipe != scope.task.recipe:
+        raise GalpipeError(f"Those settings were tuned for the {tuned.card.task.recipe} recipe. Train with that one.")
+    return tuned.card.settings
 
 
 @contextmanager

@@ -15,12 +15,16 @@ from galpipe.dataset.observation import Observation
 from galpipe.dataset.task import REDSHIFT
 from galpipe.errors import GalpipeError
 from galpipe.nn.encoding import Encoding
-from galpipe.nn.examples import Batch, Examples, Galaxies
+from galpipe.nn.examples import Batch, Examples, Galaxies, withheld
 from galpipe.nn.jitter import Response
-from galpipe.nn.posterior import Prior
-from galpipe.nn.recipe import Recipe, recipe_named
+from galpipe.nn.prior import Prior
+from galpipe.nn.recipe import Recipe, Settings, recipe_named
 from galpipe.nn.tensors import moved
+from galpipe.nn.trainer import Trainer
 
+LEAST_GAPS = -1.9  # as a normal quantile, 3%: so that a model for a survey can answer a row with any gap
+SCORED_ROWS = 40_000
+SURVEY_ROWS = 200_000
 SHIFTED_ROWS = 50_000  # enough to fit an encoding, and a response, to shifted galaxies
 
 
@@ -54,11 +58,16 @@ class TrainingSet:
                     f"{name} is {low:.4g} in every training simulation of {scope.datasets[0].label}, so it cannot be "
                     "learnt. Ingest more simulations."
                 )
-        observation = observation_of(scope).map(torch.as_tensor)
+        recipe = recipe_named(scope.task.recipe)
+        if recipe.joint:
+            prior = prior.rounded(data.train["simulation_index"].nunique())
+        observation = (
+            observation_of(scope).like(scope.likeness and scope.likeness.with_gaps(LEAST_GAPS)).map(torch.as_tensor)
+        )
         train, valid = (
             _as_tensors(frame, observation.names, scope.outputs, prior) for frame in (data.train, data.valid)
         )
-        return cls._observed(data, recipe_named(scope.task.recipe), device, observation, (train, valid), prior)
+        return cls._observed(data, recipe, device, observation, (train, valid), prior)
 
     def with_shifts(self, sizes: dict[str, float], recipe: Recipe) -> Self:
         """The same galaxies as another code might give them.
@@ -80,31 +89,41 @@ class TrainingSet:
         prior: Prior,
         most: int | None = None,
     ) -> Self:
-        inputs = len(data.scope.inputs)
-        seen = [observe(observation, split.thinned(most) if most else split, seed) for seed, split in enumerate(true)]
-        encoding = Encoding.fit(seen[0].x[:, :inputs], observation.logarithmic[:inputs], recipe)
-        train, valid = (replace(split, x=encoding(split.x[:, :inputs])) for split in seen)
+        inputs = data.scope.network_inputs
+        sources = [split.thinned(most) if most else split for split in true]
+        if observation.likeness:
+            sources = [split.resampled(most or SURVEY_ROWS) for split in true]
+        seen = [observe(observation, split, seed) for seed, split in enumerate(sources)]
+        values = [observation.inputs(split.x, [column.name for column in inputs]) for split in seen]
+        encoding = Encoding.fit(values[0], torch.tensor([column.logarithmic for column in inputs]), recipe)
+        train, valid = (replace(split, x=encoding(x)) for split, x in zip(seen, values, strict=True))
         log_mass = observation.columns(seen[0].x)["Mstar"].log10()
+        log_mass = log_mass.nan_to_num(float(log_mass.nanmedian()))
         return cls(data, recipe, device, observation, true, prior, encoding, train, valid, log_mass)
 
     @cached_property
+    def input_names(self) -> list[str]:
+        return [column.name for column in self.data.scope.network_inputs]
+
+    def as_catalogs(self, true: Galaxies, seed: int) -> Galaxies:
+        """Observed with what each catalog shares, and encoded."""
+        observation = self.observation.like(self.data.scope.likeness).map(torch.as_tensor)  # with only its own gaps
+        seen = observe(observation, true, seed, by_catalog=True)
+        return replace(seen, x=self.encoding(observation.inputs(seen.x, self.input_names)))
+
+    @cached_property
     def response(self) -> Response:
-        names = [column.name for column in self.data.scope.inputs]
-        given = [names.index(name) for name in self.data.scope.task.known if name != REDSHIFT]
-        held = [names.index(REDSHIFT)] if REDSHIFT in self.data.scope.task.known else []
+        scope, names = self.data.scope, self.input_names
+        given = [names.index(name) for name in scope.task.given if name != REDSHIFT]
+        held = [index for index, name in enumerate(names) if name == REDSHIFT or index >= len(scope.inputs)]
         return Response.fit(
             self.train, self.encoding, self.prior, torch.tensor(sorted(given)).long(), torch.tensor(held).long()
         )
 
-    @property
-    def jitter_width(self) -> float:
-        """In each parameter's spread. The fewer the simulations, the wider the gaps between them."""
-        return min(1, self.recipe.jitter / (int(self.true[0].simulation.max()) + 1) ** 0.5)
-
-    @cached_property
-    def examples(self) -> Examples:
+    def examples(self, jitter: float) -> Examples:
         """On the device. Without noise or shifts, galaxies are encoded just once."""
-        device, inputs, width = self.device, len(self.data.scope.inputs), self.jitter_width
+        device = self.device
+        width = min(1, jitter / (int(self.true[0].simulation.max()) + 1) ** 0.5)  # few simulations leave wide gaps
         observation, encoding = moved(self.observation, device), moved(self.encoding, device)
         response = moved(self.response, device) if width else None
         afresh = observation.is_random
@@ -113,12 +132,33 @@ class TrainingSet:
             weight: Tensor | float = 1.0
             if afresh:
                 seen, selected = observation(x, partial(torch.randn, device=device))
-                x, weight = encoding(seen[..., :inputs]), selected[..., None]
+                x, weight = encoding(observation.inputs(seen, self.input_names)), selected[..., None]
             if response:
                 x, y = response.jitter(x, y, width)
             return Batch(x, y, weight)
 
-        return Examples(moved(self.true[0] if afresh else self.train, device), moved(self.valid, device), view)
+        return Examples(*self._on_device, self.prior, view)
+
+    @cached_property
+    def _on_device(self) -> tuple[Galaxies, Galaxies]:
+        train = self.true[0] if self.observation.is_random else self.train
+        return moved(train, self.device), moved(self.valid, self.device)
+
+    def trainer(self, settings: Settings, seed: int, before: int = 0) -> Trainer:
+        return Trainer(self.examples(settings.jitter), settings, self.recipe, seed, before)
+
+    def trial(self, settings: Settings, seed: int) -> Trainer:
+        """Of one member. A few validation simulations give a noisy score, so it also leaves out a tenth of the rest."""
+        examples = self.examples(settings.jitter)
+        if self.recipe.must_beat_defaults:
+            weight = examples.train.weight * ~withheld(examples.train.simulation, 2)[0]
+            examples = replace(examples, train=replace(examples.train, weight=weight), valid=self._scored_in_trials)
+        return Trainer(examples, settings, self.recipe, seed)
+
+    @cached_property
+    def _scored_in_trials(self) -> Galaxies:
+        left_out = self.train[withheld(self.train.simulation, 2)[0]]
+        return moved(Galaxies.cat([self.valid, left_out]).thinned(SCORED_ROWS), self.device)
 
 
 def observe(observation: Observation, true: Galaxies, seed: int, by_catalog: bool = False) -> Galaxies:

@@ -20,7 +20,8 @@ class Encoding:
 
     The paper writes a zero as 1e-30 and standardises, which squeezes all other values into a sliver. The
     fast recipe writes a zero as the typical value, adds a flag for it, and whitens, since Omega_m shows
-    in small departures from tight relations between the properties.
+    in small departures from tight relations between the properties. NaN, for a value that was not measured,
+    is treated as a zero is.
     """
 
     logarithmic: Tensor  # (inputs,) the others, which may be negative, are taken as they are
@@ -35,15 +36,15 @@ class Encoding:
     @classmethod
     def fit(cls, values: Tensor, logarithmic: Tensor, recipe: Recipe) -> Self:
         """`values` has shape (galaxies, inputs)."""
-        high = values.amax(0)
-        low = torch.where((values == 0) & logarithmic, high, values).amin(0)
-        values = values[:: 1 + len(values) // FIT_ROWS]
+        absent = _absent(values, logarithmic)
+        low, high = values.masked_fill(absent, torch.inf).amin(0), values.masked_fill(absent, -torch.inf).amax(0)
+        low, high = low.nan_to_num(0, 0, 0), high.nan_to_num(0, 0, 0)
+        has_gaps, values = values.isnan().any(0), values[:: 1 + len(values) // FIT_ROWS]
 
-        zeros = (values == 0) & logarithmic
-        has_zeros = zeros.float().mean(0) > COMMON_ZEROS
+        has_zeros = ((values == 0) & logarithmic).float().mean(0) > COMMON_ZEROS
         if recipe.flags_zeros:
-            flagged = has_zeros
-            typical = values.log10().masked_fill(zeros, torch.nan).nanmean(0)
+            flagged, scaled = has_zeros | has_gaps, torch.where(logarithmic, values.log10(), values)
+            typical = scaled.masked_fill(_absent(values, logarithmic), torch.nan).nanmean(0)
             zero_value = torch.where(flagged, typical, low.log10()).nan_to_num(0, 0, 0)
         else:
             flagged, zero_value = torch.zeros_like(logarithmic), torch.full_like(high, -30)
@@ -89,8 +90,12 @@ class Encoding:
         return torch.ones_like(x).index_copy_(-1, self.flagged_inputs, (~is_set).to(x.dtype))
 
 
+def _absent(values: Tensor, logarithmic: Tensor) -> Tensor:
+    return ((values == 0) & logarithmic) | values.isnan()
+
+
 def _features(values: Tensor, logarithmic: Tensor, zero_value: Tensor, flagged_inputs: Tensor) -> Tensor:
-    zeros = values == 0
-    # The clamp keeps zeros off the logarithm's slow path.
-    logs = torch.where(zeros, zero_value, values.clamp(min=1e-30).log10_())
-    return torch.cat([torch.where(logarithmic, logs, values), zeros.index_select(-1, flagged_inputs)], dim=-1)
+    absent = _absent(values, logarithmic)
+    logs = values.nan_to_num().clamp_(min=1e-30).log10_()  # which keeps zeros off the logarithm's slow path
+    scaled = torch.where(absent, zero_value, torch.where(logarithmic, logs, values))
+    return torch.cat([scaled, absent.index_select(-1, flagged_inputs)], dim=-1)

@@ -1,11 +1,13 @@
 """Training data as tensors, kept on the device."""
 
-from collections.abc import Callable
-from dataclasses import dataclass, fields
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, fields, replace
 from typing import NamedTuple
 
 import torch
 from torch import Tensor
+
+from galpipe.nn.prior import Prior
 
 FOLDS = 10
 
@@ -19,6 +21,10 @@ class Galaxies:
     simulation: Tensor
     catalog: Tensor  # one simulation at one redshift; its galaxies are adjacent
 
+    @classmethod
+    def cat(cls, parts: Sequence["Galaxies"]) -> "Galaxies":
+        return cls(*(torch.cat([getattr(part, field.name) for part in parts]) for field in fields(cls)))
+
     def __len__(self) -> int:
         return len(self.x)
 
@@ -28,6 +34,13 @@ class Galaxies:
     def thinned(self, most: int) -> "Galaxies":
         """Evenly spaced galaxies, about `most` at most."""
         return self[:: 1 + len(self) // most]
+
+    def resampled(self, most: int) -> "Galaxies":
+        """Equally weighted galaxies, in the same order, that stand for these. A heavy one may come several times."""
+        count = min(most, len(self))
+        cumulative = self.weight.double().cumsum(0)
+        rows = torch.searchsorted(cumulative, (torch.arange(count) + 0.5) * (cumulative[-1] / count))
+        return replace(self[rows], weight=torch.ones(count))
 
 
 class Batch(NamedTuple):
@@ -40,13 +53,15 @@ class Batch(NamedTuple):
 class Examples:
     train: Galaxies
     valid: Galaxies  # encoded
+    prior: Prior
     view: Callable[[Tensor, Tensor], Batch] = Batch  # called at every step, on the x and y of `train`
 
 
-def withheld(simulation: Tensor, members: int) -> Tensor:
+def withheld(simulation: Tensor, members: int, before: int = 0) -> Tensor:
     """For each member, which training simulations it never sees: a different tenth, on which it is calibrated.
 
-    A lone member sees them all, and so does every member while there are under ten.
+    A lone member sees them all, and so does every member while there are under ten. These members may follow
+    `before` others in their ensemble.
     """
-    fold = torch.arange(members, device=simulation.device)[:, None] % FOLDS
-    return (simulation % FOLDS == fold) & (simulation.max() >= FOLDS) & (members > 1)
+    fold = torch.arange(before, before + members, device=simulation.device)[:, None] % FOLDS
+    return (simulation % FOLDS == fold) & (simulation.max() >= FOLDS) & (before + members > 1)

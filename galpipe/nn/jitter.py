@@ -12,7 +12,7 @@ from torch.nn import functional
 
 from galpipe.nn.encoding import Encoding
 from galpipe.nn.examples import Galaxies
-from galpipe.nn.posterior import Prior
+from galpipe.nn.prior import Prior
 
 FIT_ROWS = 50_000
 SIMULATIONS_FOR_CURVATURE = 30  # for each parameter

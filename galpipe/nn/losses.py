@@ -20,5 +20,5 @@ def moment_loss(posterior: "Posterior", truth: "Tensor", weight: "Tensor | float
 
 
 def likelihood_loss(posterior: "Posterior", truth: "Tensor", weight: "Tensor | float" = 1.0) -> "Tensor":
-    """-<log q(theta)>. For a Gaussian q it is least at the true posterior's moments, whatever that one's shape."""
-    return -(weight * posterior.log_prob(truth)).mean((-2, -1))
+    """-<log q(theta)>, for each parameter. It is least when q is the true posterior."""
+    return -(weight * posterior.log_prob(truth)[..., None]).mean((-2, -1)) / truth.shape[-1]

@@ -1,6 +1,6 @@
-"""A moment network (Jeffrey & Wandelt 2020): a stack of small perceptrons that run as one."""
+"""Small perceptrons that run as one. With a Gaussian head, each is a moment network (Jeffrey & Wandelt 2020)."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from itertools import pairwise
 from typing import NamedTuple, Self
@@ -9,15 +9,18 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from galpipe.nn.posterior import Posterior
+from galpipe.nn.posterior import Gaussian
+from galpipe.nn.prior import Prior
 from galpipe.nn.recipe import Recipe, Settings
+from galpipe.nn.skewed import Skewed
 
-MIN_STD = 2e-3  # of the prior's width
 CHUNK = 1024  # galaxies at a time when predicting, so that activations stay in the cache
 ACTIVATIONS: dict[str, Callable[[Tensor], Tensor]] = {
     "silu": functional.silu,
     "leaky_relu": partial(functional.leaky_relu, negative_slope=0.2, inplace=True),
 }
+
+Members = Gaussian | Skewed  # each member's posterior, along the first axis
 
 
 class Pass(NamedTuple):
@@ -25,34 +28,47 @@ class Pass(NamedTuple):
 
     x: Tensor  # (galaxies, features)
     embedding: Tensor  # (members, galaxies, width)
-    posterior: Posterior  # (members, galaxies, parameters)
+    outputs: Tensor  # (members, galaxies, outputs)
+    posterior: Members
 
 
 class Network(nn.Module):
     """Every tensor's first axis is the member of the ensemble, so that a layer is one batched product."""
 
-    def __init__(self, inputs: int, parameters: int, settings: Settings, recipe: Recipe) -> None:
+    offset: Tensor
+    flexibility: Tensor
+
+    def __init__(self, inputs: int, prior: Prior, settings: Settings, recipe: Recipe) -> None:
         super().__init__()
         self.members, self.dropout = settings.members, settings.dropout
-        self.activation = ACTIVATIONS[recipe.activation]
-        shapes = list(pairwise([inputs, *[settings.width] * settings.depth, 2 * parameters]))
+        self.activation, self.is_joint = ACTIVATIONS[recipe.activation], recipe.joint
+        outputs = (Skewed if self.is_joint else Gaussian).outputs(len(prior.low))
+        shapes = list(pairwise([inputs, *[settings.width] * settings.depth, outputs]))
         gains = [recipe.gain] * settings.depth + [0.1]
         self.weights = nn.ParameterList(
             torch.empty(self.members, *shape).uniform_(-gain, gain) / shape[0] ** 0.5
             for shape, gain in zip(shapes, gains, strict=True)
         )
         self.biases = nn.ParameterList(torch.empty(self.members, 1, size).uniform_(-0.1, 0.1) for _, size in shapes)
+        self.register_buffer("offset", prior.offset, persistent=False)
+        self.register_buffer("flexibility", torch.full((self.members, 1, 1), settings.flexibility), self.is_joint)
 
     @classmethod
-    def from_state(cls, state: dict[str, Tensor], recipe: Recipe) -> Self:
+    def from_state(cls, state: dict[str, Tensor], prior: Prior, recipe: Recipe) -> Self:
         """A trained network, from its `state_dict()`."""
+        members, inputs, width = state["weights.0"].shape
         depth = sum(name.startswith("weights.") for name in state) - 1
-        (members, inputs, width), outputs = state["weights.0"].shape, state[f"weights.{depth}"].shape[-1]
         settings = recipe.settings({"members": members, "depth": depth, "width": width})
         with torch.random.fork_rng([]):  # the caller's random numbers are left alone
-            network = cls(inputs, outputs // 2, settings, recipe)
+            network = cls(inputs, prior, settings, recipe.with_head(joint="flexibility" in state))
         network.load_state_dict(state)
         return network.eval()
+
+    @classmethod
+    def joined(cls, networks: Sequence["Network"], prior: Prior, recipe: Recipe) -> Self:
+        """One ensemble of all their members."""
+        states = [network.state_dict() for network in networks]
+        return cls.from_state({name: torch.cat([state[name] for state in states]) for name in states[0]}, prior, recipe)
 
     def embed(self, x: Tensor) -> Tensor:
         """The last hidden layer, from inputs of shape (members, galaxies, features)."""
@@ -64,28 +80,33 @@ class Network(nn.Module):
                 x = dropout(x, self.dropout)
         return x
 
-    def head(self, embedding: Tensor) -> Posterior:
-        """Each member's posterior for the parameters scaled to [0, 1], always in float32."""
-        mean, spread = torch.baddbmm(self.biases[-1], embedding.float(), self.weights[-1]).chunk(2, dim=-1)
-        return Posterior(0.5 + 0.3 * mean, MIN_STD + 0.2 * functional.softplus(spread))
+    def outputs(self, embedding: Tensor) -> Tensor:
+        """Always in float32."""
+        return torch.baddbmm(self.biases[-1], embedding.float(), self.weights[-1])
 
-    def forward(self, x: Tensor, bfloat16: bool = False) -> Posterior:
+    def head(self, outputs: Tensor) -> Members:
+        if self.is_joint:
+            return Skewed.from_outputs(outputs, self.offset, self.flexibility)
+        return Gaussian.from_outputs(outputs)
+
+    def forward(self, x: Tensor, bfloat16: bool = False) -> Members:
         if not bfloat16:
-            return self.head(self.embed(x))
+            return self.head(self.outputs(self.embed(x)))
         with torch.autocast(x.device.type, torch.bfloat16, cache_enabled=False):
             embedding = self.embed(x)
-        return self.head(embedding)
+        return self.head(self.outputs(embedding))
 
     @torch.no_grad()
     def passes(self, x: Tensor) -> Iterator[Pass]:
         """Any number of encoded galaxies through every member, a chunk at a time."""
         for chunk in x.split(CHUNK if x.is_cpu else 64 * CHUNK):
             embedding = self.embed(chunk.expand(self.members, -1, -1))
-            yield Pass(chunk, embedding, self.head(embedding))
+            outputs = self.outputs(embedding)
+            yield Pass(chunk, embedding, outputs, self.head(outputs))
 
-    def predict(self, x: Tensor) -> Posterior:
-        """The ensemble's posterior, of shape (galaxies, parameters)."""
-        return Posterior.cat(galaxies.posterior.mixed() for galaxies in self.passes(x))
+    def each(self, x: Tensor) -> Members:
+        """Each member's posterior."""
+        return self.head(torch.cat([galaxies.outputs for galaxies in self.passes(x)], dim=1))
 
 
 def dropout(x: Tensor, rate: float) -> Tensor:

@@ -1,83 +1,89 @@
-"""What a network says of the parameters, and the prior within which it says it."""
+"""What a network says of the parameters, scaled to [0, 1]."""
 
 import math
 from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import Self
+from typing import Protocol, Self
 
 import torch
 from torch import Tensor
+from torch.nn import functional
 
 LOG_ROOT_TWO_PI = 0.5 * math.log(2 * math.pi)
+MIN_STD = 2e-3  # of the prior's width
+
+
+class Posterior(Protocol):
+    """Of many galaxies, or catalogs. A value of the parameters has shape (..., galaxies, parameters)."""
+
+    @property
+    def mean(self) -> Tensor: ...
+
+    @property
+    def std(self) -> Tensor: ...
+
+    def log_prob(self, parameters: Tensor) -> Tensor:
+        """The joint density: (..., galaxies)."""
+
+    def quantile(self, share: float) -> Tensor:
+        """Of each parameter's marginal."""
+
+    def sample(self, count: int, generator: torch.Generator | None = None) -> Tensor:
+        """(count, galaxies, parameters)"""
+
+
+class Transformed(Posterior, Protocol):
+    """One that is a function of standard normal draws."""
+
+    def from_normal(self, normal: Tensor) -> Tensor:
+        """From (draws, parameters), the same for every galaxy, to (draws or more, galaxies, parameters)."""
 
 
 @dataclass(frozen=True)
-class Posterior:
-    """Each parameter's marginal posterior, as the Gaussian with its first two moments.
+class Gaussian:
+    """Each parameter's first two moments and no more, as in the paper.
 
-    Both moments have shape (..., galaxies, parameters).
-
-    >>> posterior = Posterior(torch.tensor([[0.3]]), torch.tensor([[0.05]]))
-    >>> posterior.quantile(0.8413)
+    >>> Gaussian(torch.tensor([[0.3]]), torch.tensor([[0.05]])).quantile(0.8413)
     tensor([[0.3500]])
     """
 
     mean: Tensor
     std: Tensor
 
+    @staticmethod
+    def outputs(parameters: int) -> int:
+        return 2 * parameters
+
     @classmethod
-    def cat(cls, parts: Iterable["Posterior"]) -> Self:
-        """One posterior for the galaxies of all the parts."""
+    def from_outputs(cls, outputs: Tensor) -> Self:
+        mean, spread = outputs.chunk(2, dim=-1)
+        return cls(0.5 + 0.3 * mean, MIN_STD + 0.2 * functional.softplus(spread))
+
+    @classmethod
+    def cat(cls, parts: Iterable[Posterior]) -> Self:
+        """The moments of the galaxies of all the parts."""
         means, stds = zip(*((part.mean, part.std) for part in parts), strict=True)
         return cls(torch.cat(means, dim=-2), torch.cat(stds, dim=-2))
 
     def log_prob(self, parameters: Tensor) -> Tensor:
-        """log q(theta) = -(theta - mu)^2 / 2 sigma^2 - log sigma - log sqrt(2 pi), for each parameter."""
-        return -0.5 * ((parameters - self.mean) / self.std).square() - self.std.log() - LOG_ROOT_TWO_PI
+        return (-0.5 * ((parameters - self.mean) / self.std).square() - self.std.log() - LOG_ROOT_TWO_PI).sum(-1)
 
     def quantile(self, share: float) -> Tensor:
         return self.mean + self.std * torch.special.ndtri(self.mean.new_tensor(share))
 
     def sample(self, count: int, generator: torch.Generator | None = None) -> Tensor:
-        """Draws of shape (..., galaxies, count, parameters)."""
-        *galaxies, parameters = self.mean.shape
-        normal = torch.randn(*galaxies, count, parameters, generator=generator, device=self.mean.device)
-        return self.mean.unsqueeze(-2) + self.std.unsqueeze(-2) * normal
+        return self.mean + self.std * torch.randn(count, *self.mean.shape, generator=generator, device=self.mean.device)
 
-    def widened(self, factor: Tensor | float, in_quadrature: Tensor | float = 0) -> "Posterior":
-        return Posterior(self.mean, ((self.std * factor).square() + in_quadrature**2).sqrt())
+    def from_normal(self, normal: Tensor) -> Tensor:
+        return (self.mean + self.std * normal[:, None]).float()
 
-    def where(self, condition: Tensor, otherwise: "Posterior") -> "Posterior":
-        return Posterior(self.mean.where(condition, otherwise.mean), self.std.where(condition, otherwise.std))
+    def widened(self, factor: Tensor | float, in_quadrature: Tensor | float = 0) -> "Gaussian":
+        return Gaussian(self.mean, ((self.std * factor).square() + in_quadrature**2).sqrt())
 
-    def mixed(self) -> "Posterior":
+    def where(self, condition: Tensor, otherwise: "Gaussian") -> "Gaussian":
+        return Gaussian(self.mean.where(condition, otherwise.mean), self.std.where(condition, otherwise.std))
+
+    def mixed(self) -> "Gaussian":
         """The mixture over the first axis, an ensemble's members: sigma^2 = <sigma_m^2> + <(mu_m - mu)^2>."""
         mean = self.mean.mean(0)
-        return Posterior(mean, (self.std.square() + (self.mean - mean).square()).mean(0).sqrt())
-
-
-@dataclass(frozen=True)
-class Prior:
-    """Each parameter's range over the training simulations, which maps it to [0, 1]."""
-
-    low: Tensor
-    high: Tensor
-
-    def scale(self, parameters: Tensor) -> Tensor:
-        return (parameters - self.low) / (self.high - self.low)
-
-    def restore(self, scaled: Posterior) -> Posterior:
-        """Back in the parameters' units. A posterior mean cannot leave the prior."""
-        width = self.high - self.low
-        return Posterior(self.low + width * scaled.mean.clamp(0, 1), width * scaled.std)
-
-    def stretch(self, scaled: Tensor) -> Tensor:
-        """The logarithm of a positive parameter, in which galaxies respond more nearly linearly."""
-        return (scaled.clamp(0, 1) + self._offset).log()
-
-    def unstretch(self, stretched: Tensor) -> Tensor:
-        return stretched.exp() - self._offset
-
-    @property
-    def _offset(self) -> Tensor:
-        return torch.where(self.low > 0, self.low / (self.high - self.low), 1)
+        return Gaussian(mean, (self.std.square() + (self.mean - mean).square()).mean(0).sqrt())

@@ -25,6 +25,8 @@ class Settings:
     members: int
     epochs: float
     batch: int = 1024
+    jitter: float = 0  # in each parameter's spread, times the root of the number of simulations
+    flexibility: float = 0  # of the posterior's shape, from 0 to 1
 
 
 class Range(NamedTuple):
@@ -34,6 +36,16 @@ class Range(NamedTuple):
     high: float
     step: float | None = None
     log: bool = False
+
+
+# For a setting that a study asks to search: whether it is a whole number, and whether its scale is logarithmic.
+KINDS_OF_RANGE = {
+    "depth": (int, False),
+    "width": (int, False),
+    "dropout": (float, False),
+    "flexibility": (float, False),
+}
+KINDS_OF_RANGE |= dict.fromkeys(["epochs", "jitter", "learning_rate", "weight_decay"], (float, True))
 
 
 @dataclass(frozen=True)
@@ -46,13 +58,13 @@ class Recipe:
 
     activation: Literal["silu", "leaky_relu"]
     gain: float  # a layer's first weights are uniform within gain / sqrt(inputs)
+    joint: bool  # the head gives a skewed joint posterior inside the prior, rather than two moments
 
     loss: Loss
     betas: tuple[float, float]  # of AdamW
     schedule: Callable[["Tensor"], "Tensor"]  # the share of the learning rate, from the share of the steps taken
     least_epoch_steps: int  # the batch shrinks to give a small dataset this many
 
-    jitter: float  # parameters are jittered by this many spreads, over the root of the number of simulations
     recalibrates: bool  # error bars are widened until they hold on simulations that were left out
 
     defaults: Settings
@@ -69,6 +81,9 @@ class Recipe:
         """
         names = [field.name for field in fields(Settings) if chosen.get(field.name) is not None]
         return replace(self.defaults, **{name: chosen[name] for name in names})
+
+    def with_head(self, joint: bool) -> "Recipe":
+        return replace(self, joint=joint)
 
 
 def constant(done: "Tensor") -> "Tensor":
@@ -87,19 +102,28 @@ FAST = Recipe(
     whitens=True,
     activation="silu",
     gain=3**0.5,
+    joint=True,
     loss=likelihood_loss,
     betas=(0.9, 0.99),
     schedule=warm_up_then_decay,
     least_epoch_steps=200,
-    jitter=5.0,
     recalibrates=True,
-    defaults=Settings(depth=3, width=128, dropout=0.0, weight_decay=1e-2, learning_rate=1e-2, members=4, epochs=2.5),
+    defaults=Settings(
+        depth=3,
+        width=128,
+        dropout=0.0,
+        weight_decay=1e-2,
+        learning_rate=1e-2,
+        members=4,
+        epochs=2.5,
+        jitter=5.0,
+        flexibility=1.0,
+    ),
     space={
-        "depth": Range(2, 4),
-        "width": Range(32, 192, step=32),
-        "dropout": Range(0.0, 0.15, step=0.05),
-        "weight_decay": Range(1e-4, 1.0, log=True),
-        "learning_rate": Range(1e-3, 2e-2, log=True),
+        "jitter": Range(3.0, 20.0, log=True),
+        "epochs": Range(1.5, 10.0, log=True),
+        "flexibility": Range(0.0, 1.0, step=0.25),
+        "weight_decay": Range(1e-3, 1.0, log=True),
     },
     random_trials=10,
     prunes=True,
@@ -113,11 +137,11 @@ PAPER = Recipe(
     whitens=False,
     activation="leaky_relu",
     gain=1,
+    joint=False,
     loss=moment_loss,
     betas=(0.5, 0.999),
     schedule=constant,
     least_epoch_steps=1,
-    jitter=0,
     recalibrates=False,
     defaults=Settings(depth=2, width=256, dropout=0.2, weight_decay=1e-4, learning_rate=1e-3, members=1, epochs=40),
     space={

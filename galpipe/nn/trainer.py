@@ -1,9 +1,11 @@
 """One trainer for every recipe. A step touches only tensors that are already on the device."""
 
+import copy
 import logging
 import math
 import time
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 import torch
@@ -32,27 +34,30 @@ class Diverged(GalpipeError):
 
 
 class Trainer:
-    """Trains in laps of at most an epoch, validates after each, and keeps the best lap's weights."""
+    """Trains in laps, validates after each, and keeps the best lap's weights."""
 
-    def __init__(self, examples: Examples, settings: Settings, recipe: Recipe, seed: int = 0) -> None:
+    def __init__(self, examples: Examples, settings: Settings, recipe: Recipe, seed: int = 0, before: int = 0) -> None:
+        """`before` counts the members of the same ensemble that other trainers train."""
+        self.prior = examples.prior
         self.train, self.valid, self.view = examples.train, examples.valid, examples.view
         self.settings, self.loss, self.seed = settings, recipe.loss, seed
         self.device = self.train.x.device
         self.bfloat16 = has_bfloat16(self.device)
 
         batch = min(settings.batch, max(MIN_BATCH, len(self.train) // recipe.least_epoch_steps))
-        self.laps = max(MIN_LAPS, math.ceil(settings.epochs))
+        # Pruning compares trials at the same share of their schedules, so that a longer one is at no disadvantage.
+        self.laps = MIN_LAPS if recipe.prunes else max(MIN_LAPS, math.ceil(settings.epochs))
         self.lap_steps = math.ceil(settings.epochs * len(self.train) / batch / self.laps)
         steps = self.laps * self.lap_steps
         self.rates = (settings.learning_rate * recipe.schedule((torch.arange(steps) + 0.5) / steps)).to(self.device)
 
         torch.manual_seed(seed)
-        self.network = Network(self.valid.x.shape[1], self.valid.y.shape[1], settings, recipe).to(self.device)
+        self.network = Network(self.valid.x.shape[1], examples.prior, settings, recipe).to(self.device)
         self.weights = list(self.network.parameters())
         self.best = [weight.detach().clone() for weight in self.weights]
         self.adam = Adam(self.weights, recipe.betas, settings.weight_decay)
 
-        shares = (self.train.weight * ~withheld(self.train.simulation, settings.members)).double().cumsum(1)
+        shares = (self.train.weight * ~withheld(self.train.simulation, settings.members, before)).double().cumsum(1)
         self.cumulative = shares / shares[:, -1:]  # (members, galaxies)
         self.batches = self.train.simulation.new_zeros(self.lap_steps, settings.members, batch)
         self.steps_taken = self.train.simulation.new_zeros(1)
@@ -97,6 +102,13 @@ class Trainer:
         self.network.eval()
         return float(self.validation_losses.min())
 
+    def joined_by(self, others: Sequence["Trainer"], recipe: Recipe) -> "Trainer":
+        """A copy whose trained network also has the others' members."""
+        joined = copy.copy(self)
+        joined.network = Network.joined([one.network for one in (self, *others)], self.prior, recipe).to(self.device)
+        joined.settings = replace(self.settings, members=joined.network.members)
+        return joined
+
     @property
     def state(self) -> list[Tensor]:
         """All that a step changes."""
@@ -113,7 +125,7 @@ class Trainer:
             self.batches[:, member] = torch.searchsorted(cumulative, points)[order].view(self.lap_steps, -1)
 
     def _validate(self, lap: int) -> float:
-        posterior = self.network.eval().predict(self.valid.x)
+        posterior = self.network.eval().each(self.valid.x).mixed()
         loss = float(self.loss(posterior, self.valid.y, self.valid.weight[:, None]))
         if not math.isfinite(loss):
             raise Diverged("Training diverged: the validation loss is not finite. Lower the learning rate.")

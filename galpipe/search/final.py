@@ -1,56 +1,110 @@
 """A study's final model."""
 
+from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
+from optuna.trial import FrozenTrial, TrialState
 from torch import Tensor
 
 from galpipe.campaign.study import StudyPlan
 from galpipe.files import fingerprint
 from galpipe.model.fitting import assemble
 from galpipe.model.training_set import TrainingSet
-from galpipe.nn.examples import Galaxies
+from galpipe.nn.examples import Galaxies, withheld
+from galpipe.nn.network import Network
 from galpipe.nn.recipe import Settings
 from galpipe.nn.trainer import Trainer
 from galpipe.search.space import default_point
 
+RUNNERS_UP = 2
+JUDGED_ROWS = 100_000
 
-def build(study: StudyPlan, point: dict[str, Any], training_set: TrainingSet) -> None:
+Point = dict[str, Any]
+
+
+class Gain(NamedTuple):
+    """In nats a galaxy, with its standard error over simulations."""
+
+    mean: float
+    error: float
+
+    @property
+    def is_clear(self) -> bool:
+        return self.mean > self.error
+
+
+def runners_up(trials: Sequence[FrozenTrial], best: Point) -> list[Point]:
+    """The next best trials whose networks have the best one's shape, and so can join its ensemble."""
+    complete = sorted((trial for trial in trials if trial.state == TrialState.COMPLETE), key=lambda trial: trial.values)
+    others = [trial.params for trial in complete if trial.params != best]
+    return [point for point in others if all(point.get(name) == best.get(name) for name in ("width", "depth"))][
+        :RUNNERS_UP
+    ]
+
+
+def build(study: StudyPlan, point: Point, training_set: TrainingSet, others: Sequence[Point] = ()) -> None:
     """Train the best trial's settings as an ensemble, once for each seed.
 
-    The best of many trials on a few validation simulations is partly lucky, so a recipe may keep its default
-    settings unless the tuned ones beat them by a standard error.
+    The best of many trials is partly lucky, so a recipe may keep its default settings unless the tuned ones beat them
+    by a standard error. If they do, the next best `others` add members, where that helps on validation simulations.
     """
     spec = study.spec
-
-    def trained(settings: Settings, seed: int) -> Trainer:
-        trainer = Trainer(training_set.examples, settings, spec.method, seed)
-        trainer.run(resume=study.folder / f"final-{fingerprint(vars(settings), seed)}.checkpoint")
-        return trainer
-
     default = replace(spec.settings, **default_point(spec))
-    chosen = trained(replace(default, **point), spec.seed)
-    if spec.method.must_beat_defaults and chosen.settings != default:
-        rival = trained(default, spec.seed)
-        if not clearly_lower(_losses(chosen) - _losses(rival), chosen.valid):
-            chosen = rival
-    origin = "the default" if chosen.settings == default else "the best trial"
+
+    def trained(parts: Sequence[Settings], seed: int, first: Trainer | None = None) -> Trainer:
+        """One ensemble of all the parts' members. It has the settings and the loss curve of the first."""
+        trainers = [first] if first else []
+        for settings in parts[len(trainers) :]:
+            before = sum(trainer.settings.members for trainer in trainers)
+            trainers.append(training_set.trainer(settings, seed + 1000 * before, before))
+            trainers[-1].run(resume=study.folder / f"final-{fingerprint(vars(settings), seed, before)}.checkpoint")
+        return trainers[0].joined_by(trainers[1:], spec.method)
+
+    parts, provenance = [replace(default, **point)], dict[str, Any](study=study.key)
+    chosen = trained(parts, spec.seed)
+    if spec.method.must_beat_defaults and parts != [default]:
+        rival = trained([default], spec.seed)
+        found = gain_on_left_out(chosen.network, rival.network, training_set)
+        low, high = (found.mean + sign * 1.96 * found.error for sign in (-1, 1))
+        provenance["search_gain"] = {"gain": found.mean, "low": low, "high": high}
+        if not found.is_clear:
+            parts, chosen = [default], rival
+        elif others and spec.members is None:
+            few = [*parts, *(replace(default, **other, members=default.members // 2) for other in others)]
+            larger = trained(few, spec.seed, first=chosen)
+            if _validation_loss(larger) < _validation_loss(chosen):
+                parts, chosen = few, larger
+
+    origin = "the default" if parts == [default] else f"the best {len(parts)} trials" if parts[1:] else "the best trial"
     for number, path in enumerate(study.model_paths):
-        trainer = trained(chosen.settings, spec.seed + number) if number else chosen
-        assemble(trainer, training_set, study=study.key, settings_from=origin).save(path)
+        trainer = trained(parts, spec.seed + number) if number else chosen
+        assemble(trainer, training_set, **provenance, settings_from=origin).save(path)
     study.mark_built(point)
     for checkpoint in study.folder.glob("*.checkpoint"):
         checkpoint.unlink()
 
 
-def clearly_lower(differences: Tensor, valid: Galaxies) -> bool:
-    """Whether the galaxies' mean difference is under zero by its standard error, with simulations independent."""
-    weighted = valid.weight * differences
-    departures = torch.bincount(valid.simulation, weighted - valid.weight * weighted.sum() / valid.weight.sum())
-    return len(departures) > 1 and bool(weighted.sum() + departures.norm() < 0)
+def gain_on_left_out(tuned: Network, default: Network, training_set: TrainingSet) -> Gain:
+    """Member against member, on simulations that neither saw, and that scored no trial if there are any such."""
+    train, device = training_set.train.thinned(JUDGED_ROWS), tuned.offset.device
+    unseen = withheld(train.simulation, tuned.members)  # (members, galaxies)
+    unseen = unseen & ~unseen[0]  # trials left out the first member's
+    galaxies = train[unseen.any(0)] if unseen.any() else training_set.valid
+    ours, theirs = (one.each(galaxies.x.to(device)).log_prob(galaxies.y.to(device)).cpu() for one in (tuned, default))
+    counted = unseen[:, unseen.any(0)] if unseen.any() else torch.ones_like(ours)
+    return mean_over_simulations(((ours - theirs) * counted).sum(0) / counted.sum(0), galaxies)
 
 
-def _losses(trainer: Trainer) -> Tensor:
-    """Of each validation galaxy."""
-    return -trainer.network.predict(trainer.valid.x).log_prob(trainer.valid.y).mean(1)
+def mean_over_simulations(differences: Tensor, galaxies: Galaxies) -> Gain:
+    """The galaxies' weighted mean. Only simulations are independent, so one alone can show no gain."""
+    shares = galaxies.weight / galaxies.weight.sum()
+    mean = (shares * differences).sum()
+    departures = torch.bincount(galaxies.simulation, shares * (differences - mean))
+    return Gain(float(mean), float(departures.norm() if len(galaxies.simulation.unique()) > 1 else abs(mean)))
+
+
+def _validation_loss(trainer: Trainer) -> float:
+    valid = trainer.valid
+    return float(trainer.loss(trainer.network.each(valid.x).mixed(), valid.y, valid.weight[:, None]))

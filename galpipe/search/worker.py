@@ -15,8 +15,8 @@ from galpipe.errors import explain
 from galpipe.hardware import cores
 from galpipe.model.training_set import TrainingSet
 from galpipe.nn.device import is_gpu_fault
-from galpipe.nn.trainer import Diverged, Trainer
-from galpipe.search.final import build
+from galpipe.nn.trainer import Diverged
+from galpipe.search.final import build, runners_up
 from galpipe.search.queue import Queue, Wave
 from galpipe.search.space import suggest
 from galpipe.search.storage import Storage, Unreachable
@@ -47,7 +47,8 @@ class Worker:
         if self.patiently(partial(self.queue.claim_model, self.name)):
             point = self.patiently(self.queue.best_point)
             if not self.study.is_built(point):
-                build(self.study, point, self.training_set)
+                others = runners_up(self.patiently(self.queue.search.get_trials), point)
+                build(self.study, point, self.training_set, others)
                 log.info("Built the model of %s", self.study.name)
 
     def run_trial(self, trial: optuna.Trial, training_set: TrainingSet) -> None:
@@ -56,7 +57,7 @@ class Worker:
         value, state, notes = None, TrialState.COMPLETE, dict[str, object]()
         start, waits = time.perf_counter(), list[float]()
         try:
-            trainer = Trainer(training_set.examples, settings, spec.method, spec.seed)
+            trainer = training_set.trial(settings, spec.seed)
             value = trainer.run(self._reporter(trial, waits), checkpoint)
         except (Diverged, optuna.TrialPruned):
             state = TrialState.PRUNED

@@ -10,6 +10,7 @@ from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 from typing import IO
 
+import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
@@ -59,6 +60,12 @@ def table_writer(
         check_names(path, names)
     write = {"parquet": _write_parquet, "fits": write_fits, "ecsv": _write_ecsv}[format]
     return _spooled(path, names, units or {}, write)
+
+
+def write_frame(path: Path, frame: pd.DataFrame) -> None:
+    table = pa.Table.from_pandas(frame, preserve_index=False)
+    with table_writer(path, table.column_names) as append:
+        append({name: table[name].combine_chunks() for name in table.column_names})
 
 
 @contextmanager

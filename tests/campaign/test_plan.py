@@ -91,9 +91,11 @@ def test_every_field_of_a_task_changes_what_is_built(small_store):
         "split_seed": 1,
         "recipe": "paper",
         "seed": 1,
+        "jitter": 1,
+        "flexibility": 0,
         **{"epochs": 1, "width": 8, "depth": 1, "members": 2, "learning_rate": 0.1, "weight_decay": 0, "dropout": 0.1},
     }
-    assert {*changes, "set"} == set(Task.model_fields)
+    assert {*changes, "set", "like", "survey"} == set(Task.model_fields)
     studies = [plan(small_store, **dict(change)).studies[0] for change in [[], *([pair] for pair in changes.items())]]
     assert len({(study.key, study.final_digest) for study in studies}) == len(studies)
 
@@ -115,5 +117,5 @@ def test_extends_can_be_chained(tmp_path):
 
 
 def test_a_fixed_setting_leaves_the_search_and_a_range_replaces_the_recipes(small_store):
-    space = plan(small_store, width=48, search={"depth": [1, 2]}).studies[0].spec.space
-    assert "width" not in space and space["depth"][:2] == (1, 2)
+    space = plan(small_store, jitter=4, search={"depth": [1, 2]}).studies[0].spec.space
+    assert list(space) == ["epochs", "flexibility", "weight_decay", "depth"] and space["depth"][:2] == (1, 2)

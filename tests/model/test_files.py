@@ -211,7 +211,12 @@ def test_a_refusal_leaves_an_earlier_output_alone(
 
 def test_out_is_never_an_input_a_folder_or_another_format(home, table, tmp_path, predicted):
     (tmp_path / "link.csv").symlink_to(table)
-    outs = {tmp_path / "link.csv": "input", home / "model": "input", tmp_path: "folder", tmp_path / "a.fits": "a.csv"}
+    outs = {
+        tmp_path / "link.csv": "input",
+        home / "model": "input",
+        tmp_path: "folder",
+        tmp_path / "a.xlsx": "does not write",
+    }
     for out, message in outs.items():
         with pytest.raises(GalpipeError, match=message):
             predicted(table, out=out)

@@ -41,8 +41,8 @@ def test_a_freak_galaxy_gets_a_sane_answer(model, test):
     inference = model.inference
     values = torch.tensor(freaks[list(model.card.inputs)].to_numpy("f4"))
     for answer in (inference.own, inference.any_code):
-        scaled = answer.predict(values)  # before the clamp to the prior
-        assert scaled.mean.abs().max() < 3 and 0 < scaled.std.min() <= scaled.std.max() < 3
+        outputs = next(answer.network.passes(answer.encoding(values))).outputs  # before anything is clamped
+        assert outputs.abs().max() < 100
     assert model.predict(freaks)["outlier"][::4].all()
 
 

@@ -44,7 +44,7 @@ def test_a_catalog_beyond_the_shifts_is_marked_and_still_covered(model, test):
 
 
 def test_a_users_own_sizes_set_the_width(store, test):
-    task = {"properties": "Mstar,Vmax,Zstar", "split": SPLIT, "epochs": 0.3, "members": 2}
+    task = {"properties": "Mstar,Vmax,Zstar", "split": SPLIT, "members": 2}
     sizes = [dict.fromkeys(["Mstar", "Vmax", "Zstar", "h"], size) for size in (0, 0.3)]
     none, large = (galpipe.train(store, "Astrid", systematics=size, **task) for size in sizes)
     narrow, wide = (one.predict(test, same_code=False)["Omega_m_std"].mean() for one in (none, large))

@@ -37,7 +37,7 @@ def test_the_callers_seed_and_threads_are_left_alone(small_store):
     found = torch.get_num_threads()
     torch.set_num_threads(threads)
     assert found == 7 and torch.equal(torch.get_rng_state(), state)
-    assert [tuple(weight.shape[::2]) for weight in model.inference.own.network.weights] == [(2, 32), (2, 2)]
+    assert [tuple(weight.shape[::2]) for weight in model.inference.own.network.weights] == [(2, 32), (2, 4)]
     assert len(model.history) == 8 and model.history["validation_loss"].is_monotonic_decreasing
 
 

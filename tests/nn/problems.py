@@ -6,7 +6,8 @@ import torch
 
 from galpipe.nn.encoding import Encoding
 from galpipe.nn.examples import Examples, Galaxies
-from galpipe.nn.posterior import Posterior, Prior
+from galpipe.nn.posterior import Gaussian
+from galpipe.nn.prior import Prior
 from galpipe.nn.tensors import moved
 
 # A Gaussian prior keeps the posterior symmetric. The paper's loss pulls the mean of a skewed one towards its tail.
@@ -33,7 +34,7 @@ def draw(simulations, size=1, seed=0):
 def posterior(values):
     mass, speed = values.split(1, dim=1)
     variance = 1 / (SPREAD**-2 + noise(mass) ** -2)
-    return Posterior(variance * (CENTRE / SPREAD**2 + (speed.log10() - 2) / noise(mass) ** 2), variance.sqrt())
+    return Gaussian(variance * (CENTRE / SPREAD**2 + (speed.log10() - 2) / noise(mass) ** 2), variance.sqrt())
 
 
 class Problem:
@@ -46,4 +47,4 @@ class Problem:
         splits = (
             replace(split, x=self.encoding(split.x), y=self.prior.scale(split.y)) for split in (self.train, self.valid)
         )
-        return Examples(*(moved(split, device) for split in splits))
+        return Examples(*(moved(split, device) for split in splits), self.prior)

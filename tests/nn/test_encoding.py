@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 
 from galpipe.nn.encoding import LIMIT, Encoding
-from galpipe.nn.posterior import Posterior, Prior
+from galpipe.nn.prior import Prior
 from galpipe.nn.recipe import FAST, PAPER
 
 VALUES = st.one_of(st.just(0.0), st.floats(2**-60, 2**60, width=32))
@@ -43,7 +43,7 @@ def test_no_galaxy_encodes_to_a_wild_value(training, freaks, recipe):
 def test_a_prior_undoes_its_own_maps(low, width, share):
     prior, value = Prior(*torch.tensor([[low], [low + width]]).double()), torch.tensor([low + share * width]).double()
     scaled = prior.unstretch(prior.stretch(prior.scale(value)))
-    assert prior.restore(Posterior(scaled, scaled)).mean.item() == pytest.approx(value.item(), abs=1e-5)
+    assert prior.restore(scaled).item() == pytest.approx(value.item(), abs=1e-5)
 
 
 def test_a_signed_input_is_taken_as_it_is_and_its_zero_is_no_flag():

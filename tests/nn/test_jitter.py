@@ -4,7 +4,7 @@ import torch
 from galpipe.nn.encoding import Encoding
 from galpipe.nn.examples import Galaxies
 from galpipe.nn.jitter import Response
-from galpipe.nn.posterior import Prior
+from galpipe.nn.prior import Prior
 from galpipe.nn.recipe import FAST
 
 

@@ -11,7 +11,7 @@ from galpipe.nn.cuda import graphed
 from galpipe.nn.examples import withheld
 from galpipe.nn.losses import likelihood_loss, moment_loss
 from galpipe.nn.network import dropout
-from galpipe.nn.posterior import Posterior
+from galpipe.nn.posterior import Gaussian
 from galpipe.nn.recipe import FAST, PAPER
 from galpipe.nn.tensors import moved
 from galpipe.nn.trainer import Diverged, Trainer
@@ -36,7 +36,8 @@ def test_an_analytic_posterior_is_recovered(recipe, device):
     trainer = Trainer(problem.examples(device), settings, recipe)
     trainer.run()
     test = problems.draw(2000, seed=2)
-    found = problem.prior.restore(trainer.network.cpu().predict(problem.encoding(test.x)))
+    found = trainer.network.cpu().each(problem.encoding(test.x)).mixed()
+    found = Gaussian(problem.prior.restore(found.mean), problem.prior.width * found.std)
     true = problems.posterior(test.x)
     assert ((found.mean - true.mean) / true.std).square().mean().sqrt() < 0.1
     assert (found.std / true.std - 1).square().mean().sqrt() < 0.08
@@ -44,8 +45,8 @@ def test_an_analytic_posterior_is_recovered(recipe, device):
 
 def test_losses_match_values_worked_by_hand():
     mean, std, truth = (torch.tensor([[[a], [b]]]) for a, b in [(0.0, 0.0), (1.0, 2.0), (2.0, 1.0)])
-    assert moment_loss(Posterior(mean, std), truth).item() == pytest.approx(np.log((4 + 1) / 2) + np.log((9 + 9) / 2))
-    assert likelihood_loss(Posterior(mean, std), truth).item() == pytest.approx(
+    assert moment_loss(Gaussian(mean, std), truth).item() == pytest.approx(np.log((4 + 1) / 2) + np.log((9 + 9) / 2))
+    assert likelihood_loss(Gaussian(mean, std), truth).item() == pytest.approx(
         (2 + 0.125 + np.log(2) + np.log(2 * np.pi)) / 2
     )
 

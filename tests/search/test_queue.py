@@ -34,7 +34,7 @@ def test_many_workers_run_exactly_the_trials_asked_for(study):
     def pull(name):
         own = queue(study, trials=30)
         while trial := own.claim(str(name)):
-            own.search.tell(trial, suggest(trial, study.spec).learning_rate)
+            own.search.tell(trial, suggest(trial, study.spec).weight_decay)
         return own.claim_model(str(name))
 
     with ThreadPoolExecutor(8) as pool:

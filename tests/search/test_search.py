@@ -6,6 +6,7 @@ import pytest
 import torch
 from optuna.trial import TrialState
 
+import galpipe
 from galpipe import Model
 from galpipe.campaign.job import JobFile
 from galpipe.campaign.plan import Plan
@@ -13,7 +14,7 @@ from galpipe.model.training_set import TrainingSet
 from galpipe.nn.examples import Galaxies
 from galpipe.nn.recipe import PAPER
 from galpipe.nn.trainer import Trainer
-from galpipe.search.final import build, clearly_lower
+from galpipe.search.final import build, mean_over_simulations
 from galpipe.search.queue import Wave
 from galpipe.search.storage import Journal
 from galpipe.search.worker import Worker
@@ -67,10 +68,31 @@ def test_tuned_settings_are_used_only_if_they_win(work, default, tuned, origin):
     build(study, {"learning_rate": tuned}, TrainingSet.of(study.data, CPU))
     card = Model.load(study.model_paths[0]).card
     assert (card.provenance["settings_from"], card.settings.learning_rate) == (origin, 1e-2)
+    assert (card.provenance["search_gain"]["low"] > 0) == (origin != "the default")
+    reused = galpipe.train(work, "Astrid", properties="Mstar,Vmax", tuned="a", members=2)
+    assert reused.card.settings == replace(card.settings, members=2)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("rate", "origin", "members"), [(1e-2, "the best 2 trials", 6), (1e-7, "the best trial", 4)])
+def test_the_next_best_trials_add_members_only_if_that_helps(work, rate, origin, members):
+    study = study_of(work, learning_rate=1e-6, split="0-29,30-37,38-39")
+    build(study, {"learning_rate": 3e-4}, TrainingSet.of(study.data, CPU), [{"learning_rate": rate}])
+    card = Model.load(study.model_paths[0]).card
+    assert (card.provenance["settings_from"], card.settings.members) == (origin, members)
+
+
+def test_a_trial_never_trains_on_the_simulations_that_score_it(work):
+    study = study_of(work, split="0-29,30-31,32-39")
+    training_set = TrainingSet.of(study.data, CPU)
+    trial = training_set.trial(replace(study.spec.settings, members=1, epochs=8), 0)
+    trial.draw_batches(0)
+    scored, drawn = set(trial.valid.y.flatten().tolist()), set(trial.train.y[trial.batches].flatten().tolist())
+    assert (len(scored), len(drawn), scored & drawn) == (2 + 3, 27, set())
 
 
 def test_a_gain_must_hold_across_simulations():
     simulation = torch.arange(4).repeat_interleave(100)
     valid = Galaxies(None, None, torch.ones(400), None, simulation, None)
-    assert clearly_lower(torch.tensor([-1.0, -1, -1, 0])[simulation], valid)
-    assert not clearly_lower(torch.tensor([-4.0, 1, 1, 1])[simulation], valid)
+    assert mean_over_simulations(torch.tensor([1.0, 1, 1, 0])[simulation], valid).is_clear
+    assert not mean_over_simulations(torch.tensor([4.0, -1, -1, -1])[simulation], valid).is_clear

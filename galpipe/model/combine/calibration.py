@@ -11,7 +11,7 @@ from galpipe.model.combine.mocks import Mocks
 from galpipe.model.combine.pool import Pool
 from galpipe.model.combine.scatter import Scatter
 from galpipe.nn.examples import FOLDS
-from galpipe.nn.posterior import Prior
+from galpipe.nn.prior import Prior
 
 KNOTS = torch.tensor([1.0, 3, 10, 30, 100, 300, 1000], dtype=torch.float64)  # catalog sizes to interpolate between
 SCORING_STEPS = 100
@@ -80,6 +80,16 @@ def fit_error_bar(mocks: Mocks, estimates: Tensor, prior: Prior) -> Variance:
     near = knot_weights(pool.count[valid])  # (subsamples, knots)
     together, alone = pulls.mean(0).square().T @ near, pulls.square().mean(0).T @ near
     return of_one_member.scaled((together + 1) / (alone + 1))
+
+
+def fit_correlations(mocks: Mocks, estimates: Tensor, variance: Variance, prior: Prior) -> Tensor:
+    """Of the parameters' errors on simulations that a member never saw: (knots, parameters, parameters)."""
+    pool, unseen = mocks.subsamples, mocks.unseen[:, mocks.parent_of]
+    pulls = (estimates - mocks.truth[mocks.parent_of]) / variance(variance_terms(pool, estimates.mean(0), prior)).sqrt()
+    pulls, near = pulls[unseen], knot_weights(pool.count)[unseen.nonzero()[:, 1]]
+    scatter = torch.einsum("ck,ci,cj->kij", near, pulls, pulls) + 3 * torch.eye(pulls.shape[1])  # none, for few
+    spread = scatter.diagonal(dim1=1, dim2=2).sqrt()
+    return (scatter / spread[:, None] / spread[..., None])[_last_reached(pool.count.max())]
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,6 @@
 """A table's galaxies gathered into catalogs a piece at a time, so that memory barely grows with their number."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -45,6 +45,11 @@ class Catalogs:
         for pool, gather in zip(self.pools, self.gathers, strict=True):
             pool.add(gather(values, torch.from_numpy(renumbered), len(present)), torch.from_numpy(present))
 
+    def chunks(self, size: int) -> Iterator[list[Pool]]:
+        """At least one, though it may have no catalogs."""
+        for start in range(0, max(1, len(self.labels)), size):
+            yield [pool[start : start + size] for pool in self.pools]
+
     def _number(self, labels: pd.Series) -> np.ndarray:
         codes, distinct = pd.factorize(labels, use_na_sentinel=False)
         if extra := len(new := distinct.difference(self.labels, sort=False)):
@@ -70,7 +75,7 @@ class Catalogs:
         """Which rows differ, in some input, from all the earlier rows of their catalog."""
         hashes = catalog.astype(np.uint64)
         for column in values.T:
-            hashes = pd.util.hash_array(hashes * _MIXER + column.view(np.uint32))
+            hashes = pd.util.hash_array(hashes * _MIXER + np.nan_to_num(column, nan=-1).view(np.uint32))
         distinct, first_rows = np.unique(hashes, return_index=True)
         places = np.searchsorted(self._seen, distinct)
         new = np.searchsorted(self._seen, distinct, side="right") == places

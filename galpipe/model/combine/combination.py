@@ -7,11 +7,20 @@ from typing import NamedTuple, Self
 import torch
 from torch import Tensor
 
-from galpipe.model.combine.calibration import DispersionTest, PopulationTest, Variance, fit_error_bar, variance_terms
+from galpipe.model.combine.calibration import (
+    DispersionTest,
+    PopulationTest,
+    Variance,
+    fit_correlations,
+    fit_error_bar,
+    knot_weights,
+    variance_terms,
+)
 from galpipe.model.combine.estimator import LinearEstimator
 from galpipe.model.combine.mocks import Mocks
 from galpipe.model.combine.pool import Pool
-from galpipe.nn.posterior import Posterior, Prior
+from galpipe.nn.posterior import Gaussian
+from galpipe.nn.prior import Prior
 
 MIN_UNSEEN = 10  # simulations; fewer cannot calibrate an error bar
 
@@ -26,6 +35,7 @@ class Strictness(NamedTuple):
 class Combination:
     estimator: LinearEstimator
     variance: Variance
+    correlations: Tensor  # (knots, parameters, parameters)
     population: PopulationTest
     dispersion: DispersionTest
     unseen_simulations: Tensor
@@ -33,16 +43,22 @@ class Combination:
     @classmethod
     def fit(cls, mocks: Mocks, prior: Prior, strictness: Strictness) -> Self:
         estimator = LinearEstimator.fit(mocks, prior)
-        variance = fit_error_bar(mocks, estimator(mocks.subsamples, prior), prior)
+        estimates = estimator(mocks.subsamples, prior)
+        variance = fit_error_bar(mocks, estimates, prior)
+        correlations = fit_correlations(mocks, estimates, variance, prior)
         population = PopulationTest.fit(mocks, strictness.typical)
         dispersion = DispersionTest.fit(mocks, prior, strictness.unmixed, strictness.least_excess)
         unseen = mocks.simulation[mocks.unseen.any(0)].unique()
-        return cls(estimator, variance, population, dispersion, torch.tensor(len(unseen)))
+        return cls(estimator, variance, correlations, population, dispersion, torch.tensor(len(unseen)))
 
-    def __call__(self, pool: Pool, prior: Prior) -> Posterior:
+    def __call__(self, pool: Pool, prior: Prior) -> Gaussian:
         """It holds only for a catalog that passes both tests, and only if the combination is `calibrated`."""
         mean = self.estimator(pool, prior).mean(0)
-        return Posterior(mean, self.variance(variance_terms(pool, mean, prior)).sqrt())
+        return Gaussian(mean, self.variance(variance_terms(pool, mean, prior)).sqrt())
+
+    def correlations_of(self, pool: Pool) -> Tensor:
+        """(catalogs, parameters, parameters)"""
+        return torch.einsum("ck,kij->cij", knot_weights(pool.count.clamp(min=1)), self.correlations)
 
     def loosened(self, variance: Tensor, population: float) -> Self:
         """For answers with `variance` times the mocks', and catalogs with up to `population` times their d^2."""

@@ -8,7 +8,7 @@ from torch import Tensor
 from galpipe.model.combine.mocks import Mocks
 from galpipe.model.combine.pool import Pool
 from galpipe.model.combine.scatter import Scatter
-from galpipe.nn.posterior import Prior
+from galpipe.nn.prior import Prior
 
 
 @dataclass(frozen=True)

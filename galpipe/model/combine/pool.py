@@ -2,15 +2,25 @@
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from enum import IntEnum
 from typing import Self
 
 import torch
 from torch import Tensor
 
 from galpipe.nn.network import Pass
-from galpipe.nn.posterior import Posterior, Prior
+from galpipe.nn.posterior import Gaussian
+from galpipe.nn.prior import Prior
 
 MOMENTS = ("mu", "mu^2", "sigma", "sigma^2", "w", "w mu", "w mu^2")  # of each member's answer, with w = 1 / sigma^2
+
+
+class Pooled(IntEnum):
+    """What the estimate is linear in. The less of it, the better it survives a change of code."""
+
+    MEANS = 0
+    ANSWERS = 1  # the means and the error bars
+    EVERYTHING = 2  # those, the inputs and the last hidden layer
 
 
 @dataclass(frozen=True)
@@ -22,25 +32,30 @@ class Pool:
     moments: Tensor  # (catalogs, members, MOMENTS, parameters)
     weight: Tensor  # (catalogs, members, 1): proportional to the first parameter's 1 / sigma^2
     summary: Tensor  # (catalogs, members, statistics): weight times what the estimate is linear in
+    outputs: Tensor  # (catalogs, members, outputs): for a catalog of one galaxy, they make its whole posterior
 
     @classmethod
-    def of_each(cls, galaxies: Pass, prior: Prior, with_embedding: bool) -> Self:
-        """Every galaxy as a catalog of one.
-
-        Its statistics are each member's answer, and `with_embedding` also its last hidden layer and its inputs.
-        """
+    def of_each(cls, galaxies: Pass, prior: Prior, pooled: Pooled) -> Self:
+        """Every galaxy as a catalog of one."""
         x, mu, sigma = galaxies.x, galaxies.posterior.mean, galaxies.posterior.std
         w, log_mu = sigma**-2, prior.stretch(mu)
         moments = torch.stack([mu, mu**2, sigma, sigma**2, w, w * mu, w * mu**2], dim=2)
 
-        statistics = [log_mu, log_mu**2, sigma.log()]
-        if with_embedding:
+        statistics = [log_mu] if pooled == Pooled.MEANS else [log_mu, log_mu**2, sigma.log()]
+        if pooled == Pooled.EVERYTHING:
             statistics = [galaxies.embedding, x.expand(len(mu), -1, -1), *statistics]
         weight = w[..., :1].transpose(0, 1) / 100
         summary = torch.cat([part.transpose(0, 1) for part in statistics], dim=2).mul_(weight)
 
         population = torch.cat([x, x.square().log1p()], dim=1)
-        return cls(torch.ones(len(x), 1), population, moments.transpose(0, 1), weight, summary)
+        return cls(
+            torch.ones(len(x), 1),
+            population,
+            moments.transpose(0, 1),
+            weight,
+            summary,
+            galaxies.outputs.transpose(0, 1),
+        )
 
     @classmethod
     def gather(cls, pools: Iterable[Self], catalog: Tensor, catalogs: int) -> Self:
@@ -91,16 +106,16 @@ class Pool:
         return self.moments[:, :, MOMENTS.index(moment)].mean(1) / self.count
 
     @property
-    def mixture(self) -> Posterior:
+    def mixture(self) -> Gaussian:
         """Of all the galaxies' posteriors. Its mean is Eq. 9's, and for one galaxy it is that galaxy's posterior."""
         mean = self.average("mu")
-        return Posterior(mean, (self.average("sigma^2") + self.average("mu^2") - mean**2).sqrt())
+        return Gaussian(mean, (self.average("sigma^2") + self.average("mu^2") - mean**2).sqrt())
 
     @property
-    def cautious(self) -> Posterior:
+    def cautious(self) -> Gaussian:
         """Eq. 9, with the scatter of the galaxies' means added to its error bar."""
         mean = self.average("mu")
-        return Posterior(mean, (self.average("sigma") ** 2 + self.average("mu^2") - mean**2).sqrt())
+        return Gaussian(mean, (self.average("sigma") ** 2 + self.average("mu^2") - mean**2).sqrt())
 
     @property
     def dispersion(self) -> Tensor:

@@ -1,0 +1,255 @@
+"""A joint posterior that stays inside the prior, and can be skewed."""
+
+import math
+from dataclasses import dataclass, fields, replace
+from functools import cached_property
+from typing import Self
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from galpipe.nn.posterior import LOG_ROOT_TWO_PI, MIN_STD, Gaussian
+
+MAX_SCALE = 2.0  # of the prior's width; by then the density is flat
+REACH = 1.5  # scales: how far outside the prior the uncut median may lie, which keeps float32 sound
+TAIL_RANGE = 0.45  # the tail weight lies within this of 1
+EDGE = 1e-6  # shares are kept this far from 0 and 1
+UNIFORM_STD = 12**-0.5
+CUT_AT_PEAK = 0.6  # the share of its sigma that a Gaussian then keeps
+MATCHING_STEPS = 40
+BISECTIONS = 14
+
+
+def _gauss_hermite(count: int) -> tuple[Tensor, Tensor]:
+    """Nodes, as shares of a normal distribution, and their weights (Golub & Welsch 1969)."""
+    nodes, vectors = torch.linalg.eigh(torch.arange(1, count).double().sqrt().diag(-1))
+    return torch.special.ndtr(nodes).float(), vectors[0].square().float()
+
+
+SHARES, WEIGHTS = _gauss_hermite(9)
+
+
+@dataclass(frozen=True)
+class Skewed:
+    """Each marginal is a sinh-arcsinh (Jones & Pewsey 2009) in v, the parameter's logarithm scaled to [0, 1]:
+
+        z = sinh(tail (asinh((v - median) / scale + sinh skew) - skew))
+
+    is standard normal, cut off at the prior's ends. A Gaussian copula joins the marginals. A mixture or a flow would
+    be more flexible, and would spend that on learning the simulations by heart.
+    """
+
+    median: Tensor  # these four: (..., galaxies, parameters)
+    scale: Tensor
+    skew: Tensor
+    tail: Tensor
+    cholesky: Tensor  # of the copula's correlations: (..., galaxies, parameters, parameters)
+    offset: Tensor  # the prior's: (parameters,)
+
+    @staticmethod
+    def outputs(parameters: int) -> int:
+        return 4 * parameters + parameters * (parameters - 1) // 2
+
+    @classmethod
+    def from_outputs(cls, outputs: Tensor, offset: Tensor, flexibility: Tensor) -> Self:
+        """`flexibility` runs from 0, for a cut log-normal, to 1."""
+        count = len(offset)
+        median, spread, skew, tail, pairs = outputs.split([count] * 4 + [outputs.shape[-1] - 4 * count], dim=-1)
+        scale = MIN_STD + MAX_SCALE * (spread - 2.5).sigmoid()
+        median = (0.5 + 0.3 * median).clamp(-REACH * scale, 1 + REACH * scale)
+        rows = [pairs[..., row * (row - 1) // 2 :][..., :row] for row in range(count)]
+        lower = torch.stack([functional.pad(row, (0, count - row.shape[-1])) for row in rows], dim=-2)
+        cholesky = lower + torch.eye(count, device=outputs.device)
+        cholesky = cholesky * cholesky.square().sum(-1, keepdim=True).rsqrt()
+        return cls(
+            median, scale, flexibility * skew.tanh(), 1 + flexibility * TAIL_RANGE * tail.tanh(), cholesky, offset
+        )
+
+    @classmethod
+    def matching(cls, moments: Gaussian, correlations: Tensor, offset: Tensor) -> Self:
+        """The cut log-normal with these moments, or with the nearest that the prior's ends allow."""
+        # A mean cannot be much nearer to an end than one sigma. Both give way, as when a Gaussian is cut at its peak.
+        allowed = UNIFORM_STD * (math.pi * moments.mean.clamp(0, 1)).sin()
+        std = allowed.clamp(CUT_AT_PEAK * moments.std, moments.std).float().clamp(max=0.995 * UNIFORM_STD)
+        margin = (std / UNIFORM_STD).asin() / math.pi
+        mean = moments.mean.float().clamp(margin, 1 - margin)
+        found = cls(
+            mean,
+            std,
+            torch.zeros_like(mean),
+            torch.ones_like(mean),
+            torch.linalg.cholesky(correlations).float(),
+            offset,
+        )
+        slope = found._slope(mean)
+        found = replace(found, median=found._to_log(mean), scale=std * slope)
+        for _ in range(MATCHING_STEPS):
+            scale = (found.scale * std / found.std).clamp(max=MAX_SCALE)
+            response = (found.scale / (found.std * slope)).clamp(min=1)  # the cut holds the mean back
+            median = found.median + response * slope * (mean - found.mean)
+            found = replace(found, median=median.clamp(-REACH * scale, 1 + REACH * scale), scale=scale)
+        return found
+
+    @property
+    def mean(self) -> Tensor:
+        return self.moments.mean
+
+    @property
+    def std(self) -> Tensor:
+        return self.moments.std
+
+    @cached_property
+    def moments(self) -> Gaussian:
+        """By quadrature over the quantiles."""
+        shares, weights = (nodes.to(self.median).view(-1, *[1] * self.median.ndim) for nodes in (SHARES, WEIGHTS))
+        values = self.quantile(shares)
+        mean = (weights * values).sum(0)
+        return Gaussian(mean, (weights * (values - mean).square()).sum(0).sqrt())
+
+    def log_prob(self, parameters: Tensor) -> Tensor:
+        """A value outside the prior counts as at its end."""
+        parameters = parameters.clamp(0, 1)
+        x, z = self._to_normal(self._to_log(parameters))
+        below, inside = self._cut
+        slope = self.tail * ((1 + z**2) / (1 + x**2)).sqrt() / self.scale * self._slope(parameters)  # dz / dtheta
+        marginals = (-0.5 * z**2 - LOG_ROOT_TWO_PI + (slope / inside).log()).sum(-1)
+        if len(self.offset) == 1:
+            return marginals
+        return marginals + self._log_copula(_ndtri((_ndtr(z) - below) / inside))
+
+    def _log_copula(self, scores: Tensor) -> Tensor:
+        """log c = (|n|^2 - |L^-1 n|^2) / 2 - log det L, with n the normal scores of the marginals' shares."""
+        rest, squares = scores, scores.square().sum(-1)
+        diagonal = self.cholesky.diagonal(dim1=-2, dim2=-1)
+        for index, column in enumerate(self.cholesky.unbind(-1)):  # LAPACK would solve each small system by itself
+            solved = rest[..., index] / column[..., index]
+            rest, squares = rest - solved[..., None] * column, squares - solved**2
+        return 0.5 * squares - diagonal.log().sum(-1)
+
+    def cdf(self, parameters: Tensor) -> Tensor:
+        below, inside = self._cut
+        return (_ndtr(self._to_normal(self._to_log(parameters))[1]) - below) / inside
+
+    def quantile(self, share: Tensor | float) -> Tensor:
+        below, inside = self._cut
+        x = _sinh(_asinh(_ndtri(below + share * inside)) / self.tail + self.skew)
+        v = (self.median + self.scale * (x - _sinh(self.skew))).clamp(0, 1)
+        return (self.offset * ((v * self._log_range).exp() - 1)).clamp(0, 1)
+
+    def sample(self, count: int, generator: torch.Generator | None = None) -> Tensor:
+        normal = torch.randn(*self.median.shape, count, generator=generator, device=self.median.device)
+        return self.from_normal(normal.mT)
+
+    def from_normal(self, normal: Tensor) -> Tensor:
+        return self.quantile(_ndtr(self.cholesky @ normal.mT).movedim(-1, 0))
+
+    def marginal(self, kept: list[int]) -> "Skewed":
+        """Of just those parameters."""
+        rows = self.cholesky[..., kept, :].double()
+        marginals = (part[..., kept] for part in (self.median, self.scale, self.skew, self.tail))
+        return Skewed(*marginals, torch.linalg.cholesky(rows @ rows.mT).float(), self.offset[kept])  # type: ignore[call-arg]
+
+    def widened(self, factor: Tensor | float, in_quadrature: Tensor | float = 0) -> Self:
+        """Before the cut, which takes some of it back."""
+        at_median = 1 / (self._log_range * self.offset * (self.median.clamp(0, 1) * self._log_range).exp())  # dv/dtheta
+        added = in_quadrature * at_median * self.tail / self.skew.cosh()
+        return replace(self, scale=((self.scale * factor) ** 2 + added**2).sqrt())
+
+    def loosened(self, slack: Tensor) -> Self:
+        """With the same marginals, and about `slack` times the scatter across each degeneracy."""
+        identity = torch.eye(len(self.offset))
+        cholesky = self.cholesky * (1 + (slack - 1) * identity)
+        return replace(self, cholesky=cholesky * cholesky.square().sum(-1, keepdim=True).rsqrt())
+
+    def where(self, condition: Tensor, otherwise: "Skewed") -> Self:
+        """`condition` has shape (galaxies, 1)."""
+        names = [field.name for field in fields(self)][:4]
+        marginals = {name: getattr(self, name).where(condition, getattr(otherwise, name)) for name in names}
+        return replace(self, **marginals, cholesky=self.cholesky.where(condition[..., None], otherwise.cholesky))
+
+    def mixed(self) -> "Ensemble":
+        return Ensemble(self)
+
+    def _to_normal(self, v: Tensor | float) -> tuple[Tensor, Tensor]:
+        """The argument of the asinh, and z."""
+        x = (v - self.median) / self.scale + _sinh(self.skew)
+        return x, _sinh(self.tail * (_asinh(x) - self.skew))
+
+    @cached_property
+    def _cut(self) -> tuple[Tensor, Tensor]:
+        """The shares of the uncut distribution that lie below the prior, and inside it."""
+        below, up_to_the_top = (_ndtr(self._to_normal(end)[1]) for end in (0.0, 1.0))
+        return below, up_to_the_top - below
+
+    @property
+    def _log_range(self) -> Tensor:
+        return (1 / self.offset).log1p()
+
+    def _to_log(self, parameters: Tensor) -> Tensor:
+        return (parameters / self.offset).log1p() / self._log_range
+
+    def _slope(self, parameters: Tensor) -> Tensor:
+        """dv / dtheta"""
+        return 1 / (self._log_range * (parameters + self.offset))
+
+
+@dataclass(frozen=True)
+class Ensemble:
+    """The mixture of the members' posteriors, which lie along the first axis."""
+
+    members: Skewed
+
+    @cached_property
+    def moments(self) -> Gaussian:
+        return self.members.moments.mixed()
+
+    @property
+    def mean(self) -> Tensor:
+        return self.moments.mean
+
+    @property
+    def std(self) -> Tensor:
+        return self.moments.std
+
+    def log_prob(self, parameters: Tensor) -> Tensor:
+        each = self.members.log_prob(parameters.unsqueeze(-3))
+        return each.logsumexp(-2) - math.log(each.shape[-2])
+
+    def quantile(self, share: float) -> Tensor:
+        """It lies between the members' own."""
+        low, high = self.members.quantile(share).aminmax(dim=0)
+        for _ in range(BISECTIONS):
+            middle = (low + high) / 2
+            is_below = self.members.cdf(middle).mean(0) < share
+            low, high = middle.where(is_below, low), high.where(is_below, middle)
+        return (low + high) / 2
+
+    def from_normal(self, normal: Tensor) -> Tensor:
+        return self.members.from_normal(normal).flatten(0, 1)
+
+    def sample(self, count: int, generator: torch.Generator | None = None) -> Tensor:
+        """Equally many from each member, shuffled."""
+        draws = self.members.sample(-(-count // len(self.members.median)), generator).flatten(0, 1)
+        return draws[torch.randperm(len(draws), generator=generator, device=draws.device)[:count]]
+
+
+# torch's own versions of these four are not vectorised on a CPU.
+
+
+def _sinh(x: Tensor) -> Tensor:
+    rising = x.exp()
+    return (rising - rising.reciprocal()) / 2
+
+
+def _asinh(x: Tensor) -> Tensor:
+    sign = torch.ones_like(x).copysign_(x.detach())  # never zero, which would lose the gradient there
+    return sign * (sign * x + (x * x + 1).sqrt()).log()
+
+
+def _ndtr(z: Tensor) -> Tensor:
+    return 0.5 * (-(0.5**0.5) * z).erfc()
+
+
+def _ndtri(share: Tensor) -> Tensor:
+    return 2**0.5 * (2 * share.clamp(EDGE, 1 - EDGE) - 1).erfinv()
