@@ -1,8 +1,9 @@
 """The answer for galaxies of another code or of the sky, which marginalises over shifts that a catalog shares."""
 
+import math
 from dataclasses import replace
 
-import torch
+from torch import Tensor
 
 from galpipe.model.answer import Answer
 from galpipe.model.combine.combination import Strictness
@@ -17,6 +18,7 @@ from galpipe.nn.skewed import UNIFORM_STD
 SETTINGS = replace(FAST.defaults, width=64, members=2)
 LEAST_SEEN, MOST_EPOCHS = 300_000, 3  # one epoch, or more where that shows too few galaxies
 STRICTNESS = Strictness(typical=0.90, unmixed=0.95, least_excess=1)  # shifted catalogs have long tails
+FAR_OUTSIDE = 3  # times the greatest d^2 that passes
 COPIES = 3000  # shifted catalogs, shared among the simulations
 COPY_SIZE = 100  # galaxies at most; by then the shifts dominate the error
 
@@ -37,9 +39,10 @@ def fit(training_set: TrainingSet, sizes: dict[str, float], seed: int) -> Answer
     return answer.recalibrated(shifted.train, shifted.valid)
 
 
-def the_prior(like: Gaussian) -> Gaussian:
-    """For a catalog outside even the shifts, of which nothing can be said. No truth lies over 1.8 sigma away."""
-    return Gaussian(torch.full_like(like.mean, 0.5), torch.full_like(like.std, UNIFORM_STD))
+def towards_the_prior(cautious: Gaussian, excess: Tensor) -> Gaussian:
+    """For a catalog outside even the shifts. Far outside, it is the prior, from which no truth lies over 1.8 sigma."""
+    share = (excess / math.log(FAR_OUTSIDE)).clamp(0, 1)[:, None]
+    return Gaussian(cautious.mean + share * (0.5 - cautious.mean), cautious.std + share * (UNIFORM_STD - cautious.std))
 
 
 def plus_the_prior(posterior: Gaussian) -> Gaussian:

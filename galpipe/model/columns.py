@@ -80,16 +80,16 @@ class Tabulator:
             remarks.append(f"{repeated} rows repeat others, and count once")
         shifted = self.inference.answer(self.question.same_code) is not self.inference.own
         single = "the error bar is that of a single galaxy"
-        fallback = "the answer is just the prior" if shifted and count > 1 else single
+        widened = "the answer is widened towards the prior" if shifted and count > 1 else single
         if not count:
             remarks.append("no galaxy is usable")
         elif is_blank:
             remarks.append(AGAINST_THE_PRIOR)
         elif not typical:
             cause = "even with its shifts" if shifted else "(another code, or a selection)"
-            remarks.append(f"unlike the training population {cause}, so {fallback}")
+            remarks.append(f"unlike the training population {cause}, so {widened}")
         elif not unmixed:
-            remarks.append(f"its galaxies disagree, as in a mixture of simulations, so {fallback}")
+            remarks.append(f"its galaxies disagree, as in a mixture of simulations, so {single}")
         elif not self.inference.own.combination.calibrated:
             remarks.append(f"under {MIN_UNSEEN} simulations could calibrate this model, so {single}")
         return "; ".join(remarks)

@@ -9,7 +9,7 @@ import pandas as pd
 from torch import Tensor
 
 from galpipe.model.answer import Answer, Verdict
-from galpipe.model.any_code import plus_the_prior, the_prior
+from galpipe.model.any_code import plus_the_prior, towards_the_prior
 from galpipe.model.card import Card
 from galpipe.model.combine.catalogs import Catalogs
 from galpipe.model.combine.pool import Pool
@@ -72,7 +72,7 @@ class Inference:
             # No shift is one of the shifts, so what is like the training code passes.
             vouched, verdict = verdict.passed & (not self.card.adapted_on), answer.test(pool)
             verdict = Verdict(verdict.typical | vouched, verdict.unmixed | vouched)
-            otherwise = otherwise.where(verdict.passed[:, None], the_prior(otherwise))
+            otherwise = towards_the_prior(otherwise, answer.combination.population.excess(pool) * ~verdict.typical)
         posterior = answer.combine(pool, verdict.passed, otherwise)
         return self._finished(posterior, question, pool.count.float() ** -2), verdict
 

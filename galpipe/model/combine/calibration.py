@@ -115,7 +115,11 @@ class PopulationTest:
         return cls(scatter, _thresholds(distances, pool.count, passing))
 
     def __call__(self, pool: Pool) -> Tensor:
-        return self.scatter.distance(pool.mean_population, pool.count)[0] <= knot_weights(pool.count) @ self.thresholds
+        return self.excess(pool) <= 0
+
+    def excess(self, pool: Pool) -> Tensor:
+        """About the log of each catalog's d^2 over the most that passes."""
+        return self.scatter.distance(pool.mean_population, pool.count)[0] - knot_weights(pool.count) @ self.thresholds
 
 
 @dataclass(frozen=True)
