@@ -11,7 +11,7 @@ from benchmarks.calibration import TASK, flag_figures
 from benchmarks.development import tng100_2
 from benchmarks.harness import Bench, timed
 from benchmarks.training import INPUTS, columns, galaxies
-from galpipe.model.outliers import FLAGGED, SIGN_WEIGHTS
+from galpipe.model.outliers import FLAGGED
 
 FLOW_STEPS = 2000
 
@@ -49,7 +49,7 @@ def measure(bench: Bench) -> None:
     flow_surprise = (1 + flow_surprise - flow_surprise.min()).log()
 
     def blend(*signs: Tensor) -> Tensor:
-        return sum(weight * sign / sign[:count].std() for weight, sign in zip(SIGN_WEIGHTS, signs, strict=False))
+        return sum(sign / sign[:count].std() for sign in signs)
 
     for name, score in {
         "one Gaussian": x.square().sum(1),
@@ -57,10 +57,9 @@ def measure(bench: Bench) -> None:
         "Gaussian mixture": density,
         "disagreement": disagreement,
         "leverage": leverage,
-        "flow and disagreement": blend(flow_surprise, disagreement),
-        "flow, disagreement and leverage": blend(flow_surprise, disagreement, leverage),
-        "mixture and disagreement": blend(density, disagreement),
-        "mixture, disagreement and leverage (in use)": blend(density, disagreement, leverage),
+        "flow and leverage": blend(flow_surprise, leverage),
+        "mixture, disagreement and leverage": blend(density, disagreement, leverage),
+        "mixture and leverage (in use)": blend(density, leverage),
     }.items():
         flagged = score[count:] > score[:count].quantile(1 - FLAGGED)
         figures = flag_figures(rows.assign(outlier_score=score[count:].numpy(), outlier=flagged.numpy()))

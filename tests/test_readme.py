@@ -1,4 +1,4 @@
-"""The README's commands and example, run as they stand."""
+"""The commands and examples of the README and the docs, run as they stand."""
 
 import re
 import sys
@@ -34,6 +34,30 @@ def test_the_demo_gives_all_twelve_figures_marked_synthetic(tmp_path):
     own = metrics.query("train == test and z == train_z and parameter == 'Omega_m' and cut == 'none'")
     assert metrics["synthetic"].all() and len(own) == 7 and (own["r2"] > 0.7).all()
     assert "synthetic" in (report / "index.html").read_text().lower()
+
+
+def follow(page, folder):
+    """A page's commands and then its Python, as they stand."""
+    blocks = re.findall(r"```(sh|python)\n(.*?)```", (ROOT / "docs" / page).read_text(), re.DOTALL)
+    commands, python = ("\n".join(code for kind, code in blocks if kind == wanted) for wanted in ("sh", "python"))
+    return run("bash", "-ec", commands, cwd=folder) + run(sys.executable, "-c", python, cwd=folder)
+
+
+@pytest.mark.slow
+def test_the_python_page(tmp_path):
+    said = follow("python.md", tmp_path)
+    chi2 = dict(re.findall(r"^(as in the paper|by default|adapted) .*'chi2': ([0-9.]+)", said, re.MULTILINE))
+    assert float(chi2["by default"]) < 2 < float(chi2["as in the paper"]) and float(chi2["adapted"]) < 2
+
+
+@pytest.mark.slow
+def test_the_observers_tutorial(real_data, tmp_path):
+    run(sys.executable, real_data / "make_tree.py", tmp_path / "data", "--sims", 120)
+    run("galpipe", "ingest", cwd=tmp_path)
+    (tmp_path / "SPARC_Lelli2016c.mrt").symlink_to(real_data / "observed/SPARC_Lelli2016c.mrt")
+    assert "narrower than the prior" in follow("observers.md", tmp_path)
+    answer = pd.read_csv(tmp_path / "answer.csv").iloc[0]
+    assert answer["n_galaxies"] > 119 and 0.03 < answer["Omega_m_std"] < 0.12 and (tmp_path / "sparc.png").exists()
 
 
 def test_links_between_pages_lead_somewhere():

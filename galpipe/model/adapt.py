@@ -35,9 +35,10 @@ GIVEN_WIDTH, TARGET_WIDTH = 0.3, 1.0  # of the new galaxies' jitter, in each par
 FOLDS = 3
 OLD_ROWS = 150_000  # training galaxies that are replayed, and that calibrate the combination
 CHECKED_ROWS = 2000
-# How differently a code may respond away from its n known simulations: this share of the prior, over sqrt(n).
-# It was set with CAMELS-IllustrisTNG's 1P set in view.
-FEW_SIMULATIONS = 0.07
+# A code may behave otherwise away from its n known simulations. These were set with CAMELS-IllustrisTNG 1P in view.
+FEW_FOR_ALL = 0.07  # this share of the prior, over sqrt(n), is added to every sigma
+FEW_FOR_GALAXIES = 0.5  # a galaxy's variance grows by 1 + this / n
+FEW_FOR_POPULATION = 3  # and the d^2 that a catalog may have, likewise
 
 
 def adapt(
@@ -93,12 +94,13 @@ class Adapter:
         mocks = self.training_set.train.thinned(OLD_ROWS), self.training_set.valid
         answer = Answer.fit(network, encoding, self.training_set.prior, mocks, STRICTNESS, Pooled.MEANS)
 
-        simulations, excess = len(new.simulation.unique()), self._left_out_chi2(new).clamp(min=1)
+        simulations = len(new.simulation.unique())
+        excess = self._left_out_chi2(new).clamp(min=1) * (1 + FEW_FOR_GALAXIES / simulations)
         return replace(
             answer,
             error_factor=excess.sqrt(),
-            shared_error=torch.full_like(excess, FEW_SIMULATIONS / math.sqrt(simulations)),
-            combination=answer.combination.loosened(excess, population=1 + 1 / simulations),
+            shared_error=torch.full_like(excess, FEW_FOR_ALL / math.sqrt(simulations)),
+            combination=answer.combination.loosened(excess, population=1 + FEW_FOR_POPULATION / simulations),
         )
 
     def _left_out_chi2(self, new: Galaxies) -> Tensor:

@@ -34,11 +34,11 @@ class Tabulator:
         """For each row: the `names`, the outlier flag, and the reason if there is no number."""
         (values, usable, reasons), inference = inputs, self.inference
         chunks = inference.galaxies_with_scores(values, self.question)
-        numbers = np.full((len(usable), len(self.names) + 1), np.nan, np.float32)
-        numbers[usable] = torch.cat(
-            [torch.column_stack([self._numbers(part), score]) for part, score in chunks]
+        rows = torch.cat(
+            [torch.column_stack([self._numbers(part), score, flag]) for part, score, flag in chunks]
         ).numpy()
-        outlier = ~(numbers[:, -1] <= inference.outliers.threshold.item())
+        numbers, outlier = np.full((len(usable), len(self.names) + 1), np.nan, np.float32), ~usable
+        numbers[usable], outlier[usable] = rows[:, :-1], rows[:, -1]
         if self.question.prior is not None:
             reasons = reasons.where(~(usable & np.isnan(numbers[:, 0])), AGAINST_THE_PRIOR)
 

@@ -50,14 +50,18 @@ class Inference:
             for galaxies in answer.network.passes(answer.encoding(rows)):
                 yield self._finished(answer.members(galaxies.outputs).mixed(), question, 1.0)
 
-    def galaxies_with_scores(self, values: Tensor, question: Question) -> Iterator[tuple[Posterior, Tensor]]:
-        """With their outlier scores, which always come from the networks for the model's own code."""
+    def galaxies_with_scores(self, values: Tensor, question: Question) -> Iterator[tuple[Posterior, Tensor, Tensor]]:
+        """With their outlier scores and flags, which always come from the networks for the model's own code."""
         own, answer = self.own, self.answer(question.same_code)
         for rows in values.split(ROWS):
             others = answer.network.passes(answer.encoding(rows)) if answer is not own else None
             for galaxies in own.network.passes(own.encoding(rows)):
                 outputs = (next(others) if others else galaxies).outputs
-                yield self._finished(answer.members(outputs).mixed(), question, 1.0), self.outliers.score(galaxies)
+                posterior, score = (
+                    self._finished(answer.members(outputs).mixed(), question, 1.0),
+                    self.outliers.score(galaxies),
+                )
+                yield posterior, score, self.outliers.flags(galaxies, score)
 
     def no_catalogs(self, labels: pd.Index, same_code: bool) -> Catalogs:
         """For galaxies to be added to."""

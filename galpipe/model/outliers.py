@@ -13,8 +13,8 @@ from galpipe.model.mixture import Mixture
 from galpipe.nn.encoding import Encoding
 from galpipe.nn.network import CHUNK, Network, Pass
 
-FLAGGED = 0.0125  # the share of validation galaxies above the threshold
-SIGN_WEIGHTS = (1.0, 0.3, 0.6)  # surprise, disagreement, leverage
+FLAGGED = 0.009  # the share of validation galaxies above the threshold
+SIGN_WEIGHTS = (1.0, 0.0, 1.0)  # surprise, disagreement, leverage; a model of format 1 weights all three
 LEVERAGE_ROWS = 25_000
 BIN_RATIO = 3  # each bin of stellar mass has a third as many galaxies as the one below it
 BIN_ROWS = (500, 4000)  # the fewest that make a bin, and the most that are scored
@@ -39,7 +39,7 @@ class MassTrend:
 
 @dataclass(frozen=True)
 class Outliers:
-    """Three signs that a prediction cannot be trusted, standardised and summed, less what is usual at that mass.
+    """Three signs that a prediction cannot be trusted, standardised and summed. The threshold follows mass.
 
     The galaxy lies where few training galaxies do; the members disagree on its error bar; and it has
     high leverage on the last layer, so that little of the training data vouches for so small an error bar.
@@ -85,7 +85,7 @@ class Outliers:
 
     def admitting(self, network: Network, x: Tensor) -> Self:
         """With the threshold raised, if need be, so that no more of these galaxies are flagged than is usual."""
-        return replace(self, threshold=self.threshold.maximum(_tail(self.scores(network, x))))
+        return replace(self, threshold=self.threshold.maximum(_tail(self.scores(network, x) - self.trend(x))))
 
     def signs(self, galaxies: Pass) -> Tensor:
         """(galaxies, signs)"""
@@ -97,7 +97,10 @@ class Outliers:
         return torch.stack([surprise, disagreement, leverage], dim=1)
 
     def score(self, galaxies: Pass) -> Tensor:
-        return (self.signs(galaxies) - self.centre) @ self.weights - self.trend(galaxies.x)
+        return (self.signs(galaxies) - self.centre) @ self.weights
+
+    def flags(self, galaxies: Pass, score: Tensor) -> Tensor:
+        return score > self.threshold + self.trend(galaxies.x)
 
     def scores(self, network: Network, x: Tensor) -> Tensor:
         return torch.cat([self.score(galaxies) for galaxies in network.passes(x)])

@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 
 from galpipe.model.combine.calibration import (
+    KNOTS,
     DispersionTest,
     PopulationTest,
     Variance,
@@ -61,11 +62,11 @@ class Combination:
         return torch.einsum("ck,kij->cij", knot_weights(pool.count.clamp(min=1)), self.correlations)
 
     def loosened(self, variance: Tensor, population: float) -> Self:
-        """For answers with `variance` times the mocks', and catalogs with up to `population` times their d^2."""
+        """For galaxies with `variance` times the mocks', and catalogs with up to `population` times their d^2."""
         factors = variance.double()[:, None]
         return replace(
             self,
-            variance=self.variance.scaled(factors),
+            variance=self.variance.scaled(factors ** (1 / (1 + (KNOTS - 1) / 10))),  # it averages away
             population=replace(self.population, thresholds=self.population.thresholds + math.log(population)),
             dispersion=replace(self.dispersion, expected=self.dispersion.expected.scaled(factors)),
         )
