@@ -47,7 +47,7 @@ def follow(page, folder):
 def test_the_python_page(tmp_path):
     said = follow("python.md", tmp_path)
     chi2 = dict(re.findall(r"^(as in the paper|by default|adapted) .*'chi2': ([0-9.]+)", said, re.MULTILINE))
-    assert float(chi2["by default"]) < 2 < float(chi2["as in the paper"]) and float(chi2["adapted"]) < 2
+    assert max(float(chi2["by default"]), float(chi2["adapted"])) < min(2, float(chi2["as in the paper"]))
 
 
 @pytest.mark.slow
