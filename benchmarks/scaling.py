@@ -27,6 +27,7 @@ def measure(bench: Bench) -> None:
             "`galpipe rank`": (*GALPIPE, "rank", "--suite", "Astrid", "--given", "Omega_b"),
         }
         for name, words in stages.items():
+            shutil.rmtree(work / "report", ignore_errors=True)  # or else there is nothing to redraw
             bench.record(f"{size}: {name}", cost := command(*words, "--work", work))
             seconds.setdefault(name, []).append(cost.seconds)
     for name, (_, real, tenfold) in seconds.items():

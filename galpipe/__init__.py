@@ -7,7 +7,9 @@ from galpipe.errors import GalpipeError
 
 if TYPE_CHECKING:
     from galpipe import plot
+    from galpipe.analysis.calibration import score_posteriors
     from galpipe.analysis.combination import score_catalogs
+    from galpipe.analysis.comparison import compare
     from galpipe.analysis.ranking import rank
     from galpipe.analysis.results import Results
     from galpipe.analysis.scoring import score
@@ -24,6 +26,7 @@ __all__ = [
     "Model",
     "Results",
     "adapt",
+    "compare",
     "load",
     "make_report",
     "plot",
@@ -31,6 +34,7 @@ __all__ = [
     "read_galaxies",
     "score",
     "score_catalogs",
+    "score_posteriors",
     "train",
 ]
 
@@ -39,12 +43,14 @@ _HOMES = {
     "Model": "model.model",
     "Results": "analysis.results",
     "adapt": "model.adapt",
+    "compare": "analysis.comparison",
     "load": "dataset.sources",
     "make_report": "report.making",
     "rank": "analysis.ranking",
     "read_galaxies": "tables.galaxies",
     "score": "analysis.scoring",
     "score_catalogs": "analysis.combination",
+    "score_posteriors": "analysis.calibration",
     "train": "model.training",
 }
 

@@ -47,4 +47,4 @@ def counted(count: int, noun: str) -> str:
     >>> counted(1, "simulation"), counted(1200, "simulation")
     ('1 simulation', '1,200 simulations')
     """
-    return f"{count:,} {noun}{'s' * (count != 1)}"
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"

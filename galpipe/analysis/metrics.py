@@ -49,10 +49,17 @@ def scores_with_intervals(
     truth: ArrayLike, mean: ArrayLike, std: ArrayLike, simulation: ArrayLike, kept: ArrayLike = True
 ) -> dict[str, float]:
     """The scores of the `kept` galaxies and their share, each with `<name>_low` and `<name>_high`."""
+    return with_intervals(resampled_scores(truth, mean, std, simulation=simulation, kept=kept))
+
+
+def resampled_scores(
+    truth: ArrayLike, mean: ArrayLike, std: ArrayLike, *, simulation: ArrayLike, kept: ArrayLike = True
+) -> dict[str, Floats]:
+    """Each score as it is, and then for each resample. The same simulations always get the same resamples."""
     terms = np.where(np.asarray(kept), _terms(truth, mean, std), 0)
     sums = resampled_sums([np.ones(terms.shape[1]), *terms], simulation)
     with np.errstate(invalid="ignore"):
-        return with_intervals(_from_sums(sums[1:]) | {"kept": sums[1] / sums[0]})
+        return _from_sums(sums[1:]) | {"kept": sums[1] / sums[0]}
 
 
 def shares(conditions: ArrayLike, simulation: ArrayLike) -> pd.DataFrame:

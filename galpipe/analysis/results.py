@@ -4,8 +4,9 @@ from collections.abc import Iterator
 from dataclasses import asdict, dataclass, field, replace
 from os import PathLike
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
+import numpy as np
 import pandas as pd
 from pyarrow import ArrowException
 
@@ -13,6 +14,7 @@ from galpipe import paths
 from galpipe.analysis.cuts import ALL
 from galpipe.analysis.metrics import METRICS
 from galpipe.campaign.job import StudySpec
+from galpipe.campaign.study import StudyPlan
 from galpipe.errors import GalpipeError
 from galpipe.files import atomic, check_format, read_json, write_json
 
@@ -42,6 +44,17 @@ def read_table(path: Path) -> pd.DataFrame:
 
 def ranking_path(work: Path, key: str) -> Path:
     return paths.rankings(work) / f"{key}.parquet"
+
+
+class Stale(NamedTuple):
+    """A study that is due to be scored, and all that its results will be made from."""
+
+    study: StudyPlan
+    made_from: str  # a digest of the rest
+    models: list[Path]
+    data: dict[str, str]
+    ranking: str | None
+    trials: pd.DataFrame
 
 
 @dataclass(frozen=True)
@@ -139,6 +152,11 @@ class Evaluation:
     def prior_range(self, parameter: str) -> tuple[float, float]:
         low, high = self.prior.get(parameter) or self.table("training")[parameter].agg(["min", "max"])
         return low, high
+
+    def prior_std(self, parameter: str) -> float:
+        """Over the training galaxies: the error bar of a model that has learnt nothing else."""
+        training = self.table("training")
+        return float(np.sqrt(np.cov(training[parameter], aweights=training["weight"], ddof=0)))
 
     @property
     def ranking_table(self) -> pd.DataFrame | None:

@@ -11,7 +11,15 @@ from galpipe.cli.common import run
 PANELS = {
     "Set-up": (campaign.demo, setup.init, setup.doctor),
     "Data": (fetch.fetch, data.mock, data.ingest, data.inspect),
-    "Campaigns": (campaign.launch, campaign.status, campaign.dashboard, campaign.cancel, results.rank, results.report),
+    "Campaigns": (
+        campaign.launch,
+        campaign.status,
+        campaign.dashboard,
+        campaign.cancel,
+        results.rank,
+        results.report,
+        results.compare,
+    ),
     "Models": (train.train, train.adapt, predict.predict),
 }
 

@@ -1,4 +1,4 @@
-"""Commands for the results: report and rank."""
+"""Commands for the results: report, compare and rank."""
 
 from pathlib import Path
 from typing import Annotated
@@ -20,6 +20,25 @@ def report(
     from galpipe.report.making import make_report
 
     print(make_report(work, style=style, footer=footer))
+
+
+def compare(
+    first: Annotated[str, typer.Argument(help="A study's name, a work folder, or FOLDER:STUDY.")],
+    second: Annotated[str, typer.Argument(help="Likewise. The studies of two folders are paired by name.")],
+    work: Work = WORK,
+    out: Annotated[Path | None, typer.Option(help="Also write the comparison to this CSV file.")] = None,
+) -> None:
+    """Compare two studies, or two work folders, on the test galaxies that both have scored."""
+    from galpipe.analysis import comparison
+    from galpipe.files import check_output
+    from galpipe.report.text import comparison_lines, write_csv
+
+    if out:
+        check_output(out)
+    table = comparison.compare(first, second, work)
+    print(*comparison_lines(table), sep="\n")
+    if out:
+        write_csv(out, table)
 
 
 def rank(

@@ -4,9 +4,23 @@ Every function takes `ax`, makes a new figure without it, and returns the Axes. 
 `label`, go to matplotlib. Your own style applies, and a plot of synthetic galaxies says that it is one.
 """
 
-from galpipe.plot.answers import inferred_against_true, many_galaxies
-from galpipe.plot.calibration import chi2, coverage
+from galpipe.plot.answers import inferred_against_true, many_galaxies, subsets
+from galpipe.plot.calibration import chi2, coverage, ranks, tarp
 from galpipe.plot.importance import ranking
 from galpipe.plot.learning import loss, search
+from galpipe.plot.posterior import corner, explanation
 
-__all__ = ["chi2", "coverage", "inferred_against_true", "loss", "many_galaxies", "ranking", "search"]
+__all__ = [
+    "chi2",
+    "corner",
+    "coverage",
+    "explanation",
+    "inferred_against_true",
+    "loss",
+    "many_galaxies",
+    "ranking",
+    "ranks",
+    "search",
+    "subsets",
+    "tarp",
+]

@@ -1,4 +1,4 @@
-"""Inferred against true values, and the error of many galaxies together."""
+"""Inferred against true values, and the error for each kind of galaxy and for many together."""
 
 from typing import Any, Literal
 
@@ -7,12 +7,14 @@ from matplotlib.axes import Axes
 
 from galpipe.analysis.combination import AVERAGED, LEARNT
 from galpipe.analysis.metrics import FEWEST_SIMULATIONS, averaged, triple
+from galpipe.analysis.subsets import NEEDS, subset_scores
 from galpipe.errors import GalpipeError
 from galpipe.plot.canvas import GUIDE, answered, canvas, plain_logarithms, require, styled
-from galpipe.plot.labels import symbol
+from galpipe.plot.labels import log_label, symbol
 
 Points = Literal["average", "one", "all"]
 FEEDBACK = "A_"  # such parameters are sampled evenly in their logarithms
+SUBSETS = {"Mstar": log_label("Mstar"), "SFR": r"$\log_{10}(\mathrm{SFR}/M_*\,/\,h\,\mathrm{yr}^{-1})$", "central": ""}
 
 
 def inferred_against_true(
@@ -65,6 +67,47 @@ def _span(ax: Axes, low: float, high: float, logarithmic: bool) -> None:
     ax.set(xscale="log", yscale="log", xlim=limits, ylim=limits)
     plain_logarithms(ax.xaxis)
     plain_logarithms(ax.yaxis)
+
+
+def subsets(
+    predictions: pd.DataFrame,
+    by: str = "Mstar",
+    parameter: str | None = None,
+    *,
+    metric: Literal["rmse", "chi2"] = "rmse",
+    prior_std: float | None = None,
+    ax: Axes | None = None,
+    **style: Any,
+) -> Axes:
+    """The RMSE for each kind of galaxy, beside the mean error bar and the prior's width; or else its chi2.
+
+    Args:
+        predictions: From `Model.predict` or `Results.predictions`, with the true parameter.
+        by: "Mstar", "SFR" (for each unit of stellar mass), or "central".
+        parameter: By default Omega_m, or else the first that the table has.
+        metric: What to draw. It has its 95% interval where 20 simulations or more give one.
+        prior_std: The prior's standard deviation. By default, that of the table's true values.
+        ax: Where to draw.
+    """
+    if by not in NEEDS:
+        raise GalpipeError(f"Galaxies cannot be divided by {by!r}. Choose from {', '.join(NEEDS)}.")
+    rows, parameter = answered(predictions, parameter)
+    require(rows, NEEDS[by], "Model.predict")
+    if (table := subset_scores(rows, parameter, by)).empty:
+        raise GalpipeError(f"No bin of {by} has ten galaxies, so there is nothing to draw. Give more galaxies.")
+    ax, x = canvas(ax, predictions), table["subset"].str.replace("-", "\N{MINUS SIGN}")
+    (dots,) = ax.plot(x, table[metric], **styled(style, linestyle="none", marker="o", markersize=4, label="Measured"))
+    trusted = table["simulations"] >= FEWEST_SIMULATIONS
+    ax.vlines(x[trusted], table[f"{metric}_low"][trusted], table[f"{metric}_high"][trusted], dots.get_color())
+    if metric == "rmse":
+        ax.plot(x, table["sigma"], "_", color="black", markersize=12, label="Mean error bar")
+        ax.axhline(prior_std or rows[parameter].std(), **GUIDE, label="The prior's width")
+    else:
+        ax.axhline(1, color="0.7", linewidth=0.6, zorder=0)
+    ax.update_datalim([(-0.4, 0), (len(x) - 0.6, 1.05 * ax.get_ylim()[1])])
+    ax.autoscale_view()
+    ax.set(xlabel=SUBSETS[by], ylabel=f"RMSE of {symbol(parameter)}" if metric == "rmse" else r"$\chi^2$")
+    return ax
 
 
 def many_galaxies(

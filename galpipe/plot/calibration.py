@@ -6,8 +6,12 @@ import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 
+from galpipe.analysis.calibration import BINS, TARP, interval_coverage, rank_histogram, ranked_parameters, tarp_coverage
 from galpipe.analysis.metrics import FEWEST_SIMULATIONS, Floats, galaxy_chi2, gaussian_coverage, normal_share
-from galpipe.plot.canvas import GUIDE, answered, canvas, styled
+from galpipe.dataset.task import leading
+from galpipe.errors import GalpipeError
+from galpipe.plot.canvas import GUIDE, answered, canvas, require, styled
+from galpipe.plot.labels import symbol
 
 BINS_PER_DEX = 6
 LOWEST = -3  # log10 chi2
@@ -51,15 +55,58 @@ def chi2_edges(largest: float) -> Floats:
 
 
 def coverage(predictions: pd.DataFrame, parameter: str | None = None, *, ax: Axes | None = None, **style: Any) -> Axes:
-    """How often the truth lies in a Gaussian interval about the mean. Below the diagonal, error bars are too small.
+    """How often the truth lies in an interval, against its probability. Below the diagonal, error bars are too small.
 
     Args:
-        predictions: From `Model.predict` or `Results.predictions`, with the true parameter.
+        predictions: From `galpipe.score_posteriors`, for the posterior's central intervals. Or from `Model.predict` or
+            `Results.predictions`, with the true parameter, for Gaussian intervals about the mean.
         parameter: By default Omega_m, or else the first that the table has.
         ax: Where to draw. The curve has its 95% band where 20 simulations or more give one.
     """
-    rows, parameter = answered(predictions, parameter)
-    return _covered(canvas(ax, predictions), gaussian_coverage(rows, parameter), rows["simulation"].nunique(), style)
+    if TARP in getattr(predictions, "columns", ()):
+        rows, table = predictions, interval_coverage(predictions, _ranked(predictions, parameter))
+    else:
+        rows, parameter = answered(predictions, parameter)
+        table = gaussian_coverage(rows, parameter)
+    return _covered(canvas(ax, predictions), table, rows["simulation"].nunique(), style)
+
+
+def tarp(table: pd.DataFrame, *, ax: Axes | None = None, **style: Any) -> Axes:
+    """The coverage of the joint posterior, by TARP (Lemos et al. 2023). It follows the diagonal if that is right.
+
+    Args:
+        table: From `galpipe.score_posteriors`, or `Results.table("ranks")`.
+        ax: Where to draw.
+    """
+    _ranked(table, None)
+    return _covered(canvas(ax, table), tarp_coverage(table), table["simulation"].nunique(), style)
+
+
+def ranks(table: pd.DataFrame, parameter: str | None = None, *, ax: Axes | None = None, **style: Any) -> Axes:
+    """The rank of the truth among draws from the posterior. It is flat if that is right, and a bowl if too narrow.
+
+    Args:
+        table: From `galpipe.score_posteriors`, or `Results.table("ranks")`.
+        parameter: By default Omega_m, or else the first that the table has.
+        ax: Where to draw.
+    """
+    parameter = _ranked(table, parameter)
+    ax, edges, density = canvas(ax, table), np.linspace(0, 1, BINS + 1), rank_histogram(table, parameter) * BINS
+    (line,) = ax.plot(edges.repeat(2)[1:-1], density["share"].repeat(2), **style)
+    if table["simulation"].nunique() >= FEWEST_SIMULATIONS:
+        band = density["share_low"].repeat(2), density["share_high"].repeat(2)
+        ax.fill_between(line.get_xdata(), *band, color=line.get_color(), alpha=0.2, linewidth=0)
+    ax.axhline(1, **GUIDE)
+    top = max(2, ax.dataLim.y1 * 1.05)
+    ax.set(xlabel=f"Rank of the true {symbol(parameter)}", ylabel="Density", xlim=(0, 1), ylim=(0, top))
+    return ax
+
+
+def _ranked(table: pd.DataFrame, parameter: str | None) -> str:
+    require(table, ["simulation", TARP, *([f"{parameter}_rank"] if parameter else [])], "galpipe.score_posteriors")
+    if table.empty:
+        raise GalpipeError("The table has no galaxies, so there is nothing to draw.")
+    return parameter or leading(ranked_parameters(table))
 
 
 def _covered(ax: Axes, table: pd.DataFrame, simulations: int, style: dict[str, Any]) -> Axes:

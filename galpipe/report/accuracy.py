@@ -10,7 +10,7 @@ from matplotlib.figure import Figure
 
 from galpipe import plot
 from galpipe.analysis.cuts import ALL, CHI2_LIMITS, FLAG, kept_by
-from galpipe.analysis.formatting import NAMES, with_interval, with_removed
+from galpipe.analysis.formatting import NAMES, number, with_interval, with_removed
 from galpipe.analysis.metrics import triple
 from galpipe.analysis.results import Evaluation, Results, ScoredTest
 from galpipe.plot.answers import chosen_points
@@ -41,12 +41,14 @@ def single_galaxies(results: Results, studies: list[Evaluation]) -> Plate | None
     numbers = []
     for (test, parameter), ax in zip(cells, axes, strict=True):
         points = chosen[test.label][["sample", "simulation", "subhalo", *triple(parameter)]]
-        _scatter(ax, results, Panel(study, test), points, parameter)
-        style.headroom(ax, 0.33)
+        sigma, prior = study.table("predictions", test)[f"{parameter}_std"].mean(), study.prior_std(parameter)
+        width = rf"$\langle\sigma\rangle$ = {number(sigma)}; the prior's is {number(prior)}"
+        _scatter(ax, results, Panel(study, test), points, parameter, width)
+        style.headroom(ax, 0.45)
         if len(tests) > 1:
             ax.set_title(style.dataset_heading(test))
         numbers.append(_renamed(points, parameter).assign(study=study.name, parameter=parameter))
-    figure.suptitle(f"Single galaxies of {' and '.join(map(style.dataset_heading, tests))}")
+    style.title(figure, f"Single galaxies of {' and '.join(map(style.dataset_heading, tests))}")
     caption = (
         "Each point is the posterior mean and standard deviation of one galaxy, drawn at random from each test "
         "simulation. The metrics are over all test galaxies, with 95% intervals in brackets. The axes span the prior."
@@ -82,14 +84,14 @@ def across_suites(results: Results, studies: list[Evaluation], cut: str = ALL) -
         figure, numbers = _grid(results, cells, list(tests.values()), [style.trained_on(s, studies) for s in studies])
         caption = f"Each model (columns) tested on each suite (rows). {EQ_9} {SCORES}"
     if cut == FLAG:
-        figure.suptitle("Without flagged galaxies: the flag needs no true value")
+        style.title(figure, "Without flagged galaxies: the flag needs no true value")
         caption = (
             "As Figure 6, but without the galaxies that the model itself flags as unlike its training set. The flag "
             "needs no true value. A foreign galaxy can look typical and still be biased."
         )
     elif cut != ALL:
         limit, parameter = CHI2_LIMITS[cut], studies[0].parameter
-        figure.suptitle(rf"Without galaxies of $\chi^2\geq{limit}$: uses the true {symbol(parameter)}")
+        style.title(figure, rf"Without galaxies of $\chi^2\geq{limit}$: uses the true {symbol(parameter)}")
         caption = f"{caption} Galaxies of χ² ≥ {limit} are removed. {USES_TRUTH.format(parameter)}"
     return Plate(figure, numbers, caption, [test for study in studies for test in style.compared_tests(study)])
 
@@ -105,7 +107,7 @@ def harder_cuts(results: Results, studies: list[Evaluation]) -> Plate | None:
         for column, cut in enumerate(CHI2_LIMITS)
     }
     figure, numbers = _grid(results, cells, tests, [rf"Without $\chi^2\geq{limit}$" for limit in CHI2_LIMITS.values()])
-    figure.suptitle(f"{style.trained_on(study, studies)}; the cuts use the true {symbol(study.parameter)}")
+    style.title(figure, f"{style.trained_on(study, studies)}; the cuts use the true {symbol(study.parameter)}")
     caption = (
         f"The {study.train} model on {' and '.join(map(style.dataset_name, tests))}, with three cuts on the χ² of "
         f"single galaxies. {EQ_9} {SCORES} {USES_TRUTH.format(study.parameter)}"
@@ -173,7 +175,7 @@ def _renamed(points: pd.DataFrame, parameter: str) -> pd.DataFrame:
     return points.rename(columns=dict(zip(triple(parameter), POINT, strict=True)))
 
 
-def _scatter(ax: Axes, results: Results, panel: Panel, points: pd.DataFrame, parameter: str) -> None:
+def _scatter(ax: Axes, results: Results, panel: Panel, points: pd.DataFrame, parameter: str, *remarks: str) -> None:
     study, test, cut = panel
     if points.empty:
         ax.set_ylim(study.prior_range(parameter))
@@ -185,4 +187,4 @@ def _scatter(ax: Axes, results: Results, panel: Panel, points: pd.DataFrame, par
     lines = [f"{name} = {with_interval(scores, metric)}" for metric, name in NAMES.items()]
     if cut != ALL:
         lines.append(f"removed: {with_interval(with_removed(scores), 'removed')}")
-    style.write_in(ax, lines)
+    style.write_in(ax, [*lines, *remarks])

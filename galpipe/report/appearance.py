@@ -30,7 +30,8 @@ RC: dict[Any, Any] = {
     "ytick.direction": "in",
     "xtick.top": True,
     "ytick.right": True,
-    "savefig.dpi": 200,
+    "figure.dpi": 200,
+    "axes.titley": 1.0,  # or each drawing measures the labels again to place the title
     "pdf.fonttype": 42,  # journals refuse Type 3
 }
 

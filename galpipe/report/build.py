@@ -1,13 +1,11 @@
 """Write WORK/report from WORK/results."""
 
-import multiprocessing
-import os
-import signal
-import threading
-from concurrent.futures import ProcessPoolExecutor
+import gc
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jinja2
 import matplotlib.style
@@ -15,18 +13,19 @@ import matplotlib.style
 from galpipe import __version__, paths
 from galpipe.analysis.earlier import earlier_jobs
 from galpipe.analysis.metrics import FEWEST_SIMULATIONS
-from galpipe.analysis.results import FORMAT, Results
-from galpipe.files import atomic, fingerprint, read_json, write_json
-from galpipe.hardware import cores
-from galpipe.report import style, tables
+from galpipe.analysis.results import Results
+from galpipe.files import atomic
+from galpipe.parallel import side_by_side
+from galpipe.report import latex, style, tables
 from galpipe.report.appearance import Appearance
 from galpipe.report.figures import PAPER, FigureSpec, orders
 from galpipe.report.published import beside_the_paper
+from galpipe.report.receipt import Receipt
 from galpipe.report.text import write_csv
 
-OWNED = ("fig[01][0-9]*.pdf", "fig[01][0-9]*.png", "fig[01][0-9]*.csv", "ranking.csv", "extra/*.*")
+OWNED = ("fig[01][0-9]*.pdf", "fig[01][0-9]*.png", "fig[01][0-9]*.csv", "ranking.csv", "extra/*.*", "tables/*.tex")
 SUFFIXES = (".pdf", ".png", ".csv")
-FIGURES_PER_PROCESS = 4  # for fewer, starting one costs more than it saves
+REFERENCES = Path(__file__).with_name("references.bib")
 
 
 class Drawn(NamedTuple):
@@ -35,52 +34,84 @@ class Drawn(NamedTuple):
     inches: tuple[float, float]
 
 
-def build_report(work: Path, redraw: bool = False, appearance: Appearance | None = None) -> Path:
-    """The page's path. Nothing is drawn while the results are those of the last report, unless `redraw` is set."""
-    results, folder = Results.read(work), paths.report(work)
-    page, receipt = folder / "index.html", folder / ".made-from.json"
-    studies = [(study.name, study.made_from, study.ranking_table is not None) for study in results.studies]
-    made_from = fingerprint(__version__, results.title, results.left_out, studies)
-    if not redraw and receipt.exists():
-        last = read_json(receipt, FORMAT)
-        if last["made_from"] == made_from and all((folder / name).exists() for name in last["files"]):
-            return page
+class Tables(NamedTuple):
+    """By their places on the page."""
 
-    receipt.unlink(missing_ok=True)
-    drawn = [figure for figure in _draw_all(results, appearance or Appearance(), list(orders(results))) if figure]
-    files = [page.name, *(figure.order.stem + suffix for figure in drawn for suffix in SUFFIXES)]
+    headline: list[tables.TextTable]
+    redshifts: tables.TextTable
+    robustness: list[tables.TextTable]
+    other_codes: tables.TextTable
+    tables_of: dict[str, list[tables.TextTable]]  # each study
+
+
+def build_report(work: Path, appearance: Appearance | None = None) -> Path:
+    """The page's path. Nothing is drawn if the report would come out as it is."""
+    results, folder, appearance = Results(work), paths.report(work), appearance or Appearance()
+    page, receipt = folder / "index.html", Receipt(results, appearance)
+    if receipt.holds():
+        return page
+
+    wanted = list(orders(results))
+    captions = side_by_side(partial(_draw, results, appearance), wanted)
+    drawn = [Drawn(order, *caption) for order, caption in zip(wanted, captions, strict=True) if caption]
+    files = [page.name, REFERENCES.name, *(figure.order.stem + suffix for figure in drawn for suffix in SUFFIXES)]
     for name, table in tables.csv_files(results):
         write_csv(folder / name, table)
         files.append(name)
-    with atomic(page) as scratch:
-        scratch.write_text(_render(results, drawn, files), encoding="utf-8")
+    shown = _tables(results)
+    for name, text in _latex_files(results, shown):
+        _write_text(folder / name, text)
+        files.append(name)
+    _write_text(folder / REFERENCES.name, REFERENCES.read_text(encoding="utf-8"))
+    _write_text(page, _render(results, drawn, shown, files))
     for stale in {path for pattern in OWNED for path in folder.glob(pattern)} - {folder / name for name in files}:
         stale.unlink()
-    write_json(receipt, {"made_from": made_from, "files": files}, FORMAT)
+    receipt.write(files)
     return page
 
 
-def _draw_all(results: Results, appearance: Appearance, wanted: list[FigureSpec]) -> list[Drawn | None]:
-    draw, processes = partial(_draw, results, appearance), min(cores(), len(wanted) // FIGURES_PER_PROCESS)
-    if processes < 2:
-        return list(map(draw, wanted))
-    with ProcessPoolExecutor(processes, multiprocessing.get_context("spawn"), _follow_parent) as pool:
-        return list(pool.map(draw, wanted))
+def _write_text(path: Path, text: str) -> None:
+    with atomic(path) as scratch:
+        scratch.write_text(text, encoding="utf-8")
 
 
-def _follow_parent() -> None:
-    """Leave Ctrl-C to the parent, and end with it if it is killed."""
+def _tables(results: Results) -> Tables:
+    return Tables(
+        headline=[
+            tables.summary(results),
+            tables.sharpness(results),
+            tables.searches(results),
+            beside_the_paper(results),
+        ],
+        redshifts=tables.redshifts(results),
+        robustness=[tables.seeds(results), tables.mass_cuts(results)],
+        other_codes=tables.other_codes(results),
+        tables_of={study.name: tables.of_study(study) for study in results.studies},
+    )
 
-    def watch() -> None:
-        if parent := multiprocessing.parent_process():
-            parent.join()
-            os._exit(1)
 
-    signal.signal(signal.SIGINT, signal.SIG_IGN)
-    threading.Thread(target=watch, daemon=True).start()
+def _latex_files(results: Results, shown: Tables) -> Iterator[tuple[str, str]]:
+    common = [*shown.headline, shown.redshifts, *shown.robustness, shown.other_codes]
+    for study, own in {"": common, **shown.tables_of}.items():
+        synthetic = any(each.synthetic for each in results.studies if study in ("", each.name))
+        yield from ((latex.file_name(table, study), latex.latex(table, synthetic)) for table in own if table.rows)
 
 
-def _draw(results: Results, appearance: Appearance, order: FigureSpec) -> Drawn | None:
+@contextmanager
+def _collected_at_the_end() -> Iterator[None]:
+    """A figure is so many small objects that Python's garbage collector would take a tenth of its time."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
+
+
+@_collected_at_the_end()
+def _draw(results: Results, appearance: Appearance, order: FigureSpec) -> tuple[str, tuple[float, float]] | None:
+    """Write a figure's three files, and return its caption and its size in inches."""
     # From matplotlib's defaults, so that a user's matplotlibrc cannot change or break a figure.
     with matplotlib.style.context(appearance.rc, after_reset=True):
         plate = order.draw(results, order.studies)
@@ -90,14 +121,18 @@ def _draw(results: Results, appearance: Appearance, order: FigureSpec) -> Drawn 
         synthetic = any(study.synthetic for study in order.studies)
         figure, stem = plate.figure, paths.report(results.work) / order.stem
         style.finish(figure, style.footer(plate, order.studies, recipe) if appearance.footer else [], synthetic)
-        for kind, metadata in (("png", {}), ("pdf", {"CreationDate": None})):
+        saving: dict[str, dict[str, Any]] = {
+            "png": {"metadata": {"Title": order.title}, "pil_kwargs": {"compress_level": 3}},
+            "pdf": {"metadata": {"Title": order.title, "CreationDate": None}},
+        }
+        for kind, options in saving.items():
             with atomic(Path(f"{stem}.{kind}")) as scratch:
-                figure.savefig(scratch, format=kind, metadata=metadata | {"Title": order.title})
+                figure.savefig(scratch, format=kind, **options)
     write_csv(Path(f"{stem}.csv"), plate.numbers.assign(recipe=recipe, synthetic=synthetic))
-    return Drawn(order, f"{plate.caption} {style.behind(plate.tests)}", (figure.get_figwidth(), figure.get_figheight()))
+    return f"{plate.caption} {style.behind(plate.tests)}", (figure.get_figwidth(), figure.get_figheight())
 
 
-def _render(results: Results, drawn: list[Drawn], files: list[str]) -> str:
+def _render(results: Results, drawn: list[Drawn], shown: Tables, files: list[str]) -> str:
     loader = jinja2.FileSystemLoader(Path(__file__).parent)
     pages = jinja2.Environment(loader=loader, autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True)
     asked = {number for study in results.studies for number in study.spec.figures}
@@ -109,12 +144,9 @@ def _render(results: Results, drawn: list[Drawn], files: list[str]) -> str:
         missing=missing,
         too_few=any(test.simulations < FEWEST_SIMULATIONS for s in results.studies for test in s.tests)
         and style.TOO_FEW,
-        other_codes=tables.other_codes(results),
         earlier=[path.relative_to(results.work).as_posix() for path in earlier_jobs(results.work)],
-        headline=[tables.summary(results), beside_the_paper(results)],
-        redshifts=tables.redshifts(results),
-        robustness=[tables.seeds(results), tables.mass_cuts(results)],
-        tables_of=tables.of_study,
+        **shown._asdict(),
+        latex_name=latex.file_name,
         drawn=drawn,
         downloads=[name for name in files if name.endswith(".csv") and name.replace(".csv", ".png") not in files],
         version=__version__,

@@ -85,8 +85,7 @@ def worst_galaxies(results: Results, studies: list[Evaluation], figure_number: i
     for unused in (ax for ax in grid.flat if not ax.has_data()):
         unused.set_axis_off()
     title = plain(f"Worst galaxies of {style.dataset_name(test)}")
-    legend = grid[0, 1].legend(*grid[0, 0].get_legend_handles_labels(), loc="center left", ncols=2, title=title)
-    legend.set_in_layout(False)
+    grid[0, 1].legend(*grid[0, 0].get_legend_handles_labels(), loc="center left", ncols=2, title=title)
     bar = grid[1, 2].inset_axes((0.1, 0.05, 0.07, 0.9)) if len(grid) > 1 else grid[0, 2].inset_axes((0.7, 0, 0.07, 1))
     figure.colorbar(hexagons, bar, label=plain(f"Training galaxies of {study.train}"))
     caption = (

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from galpipe.analysis.cuts import FLAG, PAPERS_CUT
 from galpipe.analysis.results import DENSITY_FIGURES, Evaluation, Results
-from galpipe.report import accuracy, density, diagnostics, importance, other_codes, outliers, style
+from galpipe.report import accuracy, density, diagnostics, importance, other_codes, outliers, posteriors, style
 from galpipe.report.style import Plate
 
 ROWS = 6  # that a figure has room for, where each study takes one
@@ -46,6 +46,11 @@ COMBINED = Kind("Many galaxies, one answer", diagnostics.many_galaxies, room=4)
 THREE_ANSWERS = Kind("Other codes, with three kinds of error bar", other_codes.three_answers, room=6)
 DEPARTURES = Kind("Where each code departs", other_codes.departures, room=6)
 CHECKS = Kind("Search, coverage, bias and prior", diagnostics.model_checks)
+IN_DEPTH = {
+    "calibration": Kind("The calibration of each parameter", posteriors.calibration),
+    "kinds": Kind("Accuracy by kind of galaxy", posteriors.kinds_of_galaxy),
+    "why": Kind("Why four galaxies got their answers", posteriors.explanations),
+}
 
 
 def orders(results: Results) -> Iterator[FigureSpec]:
@@ -62,7 +67,10 @@ def orders(results: Results) -> Iterator[FigureSpec]:
     yield from _split("extra/cuts", CUTS, outlier_studies, "beyond")
     yield from _split("extra/combined", COMBINED, outlier_studies, "beyond")
     for study in results.studies:
-        yield from _split(f"extra/checks-{study.name}", CHECKS, [study], "checks")
+        yield from _split(f"extra/checks-{study.name}", CHECKS, [study], f"study {study.name}")
+    for study in feeding(1, 3) or results.studies[:1]:
+        for name, kind in IN_DEPTH.items():
+            yield from _split(f"extra/{name}-{study.name}", kind, [study], f"study {study.name}")
 
 
 def _split(stem: str, kind: Kind, studies: list[Evaluation], section: str = "paper") -> Iterator[FigureSpec]:

@@ -1,6 +1,7 @@
 """Figure 3: what each property adds."""
 
 from galpipe import plot
+from galpipe.analysis.metrics import FEWEST_SIMULATIONS
 from galpipe.analysis.results import Evaluation, Results
 from galpipe.plot.labels import plain
 from galpipe.report import style
@@ -14,7 +15,10 @@ def ranking(results: Results, studies: list[Evaluation]) -> Plate | None:
         return None
     figure, ((ax,),) = style.panels(1, 1, 2.7)
     figure.set_figwidth(max(3.5, style.PAGE_WIDTH * len(table) / 14))
-    plot.ranking(table.drop(columns="synthetic"), ax=ax, color="C5")  # the footer has the mark
+    shown = table.drop(columns="synthetic")  # the footer has the mark
+    if sum(test.simulations for test in style.own_tests(study)) < FEWEST_SIMULATIONS:
+        shown = shown.assign(rmse_low=shown["rmse"], rmse_high=shown["rmse"])
+    plot.ranking(shown, ax=ax, color="C5")
     ax.set_title(plain(table["train"].iloc[0]))
     given = f" Every set also holds {table['given'].iloc[0]}." if table["given"].iloc[0] else ""
     caption = (

@@ -10,7 +10,7 @@ from galpipe.report.build import build_report
 
 
 def make_report(work: str | PathLike[str], *, style: str | PathLike[str] | None = None, footer: bool = True) -> Path:
-    """What `galpipe report` does: score the last launch's models where that is due, and redraw. It never trains.
+    """What `galpipe report` does: score the last launch's models, and redraw, where either is due. It never trains.
 
     Args:
         work: The work folder.
@@ -22,4 +22,4 @@ def make_report(work: str | PathLike[str], *, style: str | PathLike[str] | None 
     """
     appearance = Appearance.of(style, footer)
     evaluate(Plan.of_last_launch(Path(work)))
-    return build_report(Path(work), redraw=True, appearance=appearance)
+    return build_report(Path(work), appearance)

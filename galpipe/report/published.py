@@ -45,7 +45,8 @@ def _comparisons(study: Evaluation) -> Iterator[tuple[str, str, str]]:
         yield "R² of Omega_m, inferring six parameters", "0.842", with_interval(scores, "r2")
     if (ranking := study.ranking_table) is not None:
         yield "The top five properties", TOP_FIVE, ", ".join(ranking["property"][:5])
-        yield "Loss of accuracy with those five", "about 30%", with_interval(ranking.iloc[4], "loss_percent")
+        fifth = ranking.assign(simulations=own_tests(study)[0].simulations).iloc[4]
+        yield "Loss of accuracy with those five", "about 30%", with_interval(fifth, "loss_percent")
     if len(study.spec.parameters) == 1:
         for test in compared_tests(study):
             if test.suite in OUTLIERS and test.set == "LH":

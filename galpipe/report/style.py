@@ -7,13 +7,13 @@ import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.layout_engine import ConstrainedLayoutEngine
 
 from galpipe.analysis.formatting import counted
 from galpipe.analysis.metrics import FEWEST_SIMULATIONS
 from galpipe.analysis.results import Evaluation, Results, ScoredTest
 from galpipe.plot.canvas import MARK_COLOUR
 from galpipe.plot.labels import plain, symbol
+from galpipe.report.layout import lay_out
 
 MARKERS = "os^DvPX*<>"
 SYNTHETIC = "Synthetic galaxies from a toy model: not a physical result."
@@ -80,8 +80,15 @@ def each_has_its_own_code(studies: list[Evaluation]) -> bool:
 
 def panels(rows: int, columns: int, height: float = 2.2, **options: Any) -> tuple[Figure, np.ndarray]:
     """A grid as wide as the page, or as one column of it for a single column of panels."""
-    figure = Figure((max(3.5, min(columns, 3) * PAGE_WIDTH / 3), rows * height + 0.9), layout="constrained")
+    inches = max(3.5, min(columns, 3) * PAGE_WIDTH / 3), rows * height + 0.9
+    figure = Figure(inches)
+    figure.set_layout_engine("none")  # whatever a style asks for
+    figure.subplots_adjust(0.1, 0.12, 0.97, 0.92)  # near their final size, for which the ticks are chosen
     return figure, figure.subplots(rows, columns, squeeze=False, **options)
+
+
+def title(figure: Figure, text: str) -> None:
+    figure.suptitle(text, y=1 - 0.05 / figure.get_figheight())
 
 
 def row_heading(axes: Axes, text: str) -> None:
@@ -120,11 +127,9 @@ def footer(plate: Plate, studies: list[Evaluation], recipe: str) -> list[str]:
 def finish(figure: Figure, notes: list[str], synthetic: bool) -> None:
     """Add the footer and the mark on synthetic galaxies, and lay the figure out once for all formats."""
     lines = filter(None, [" ".join(notes), SYNTHETIC if synthetic else ""])
-    if text := ("\n" if _is_narrow(figure) else " ").join(lines):
-        figure.supxlabel(text, x=0.995, ha="right", fontsize=7, color=MARK_COLOUR if synthetic else "0.3")
-    figure.align_ylabels()
-    ConstrainedLayoutEngine().execute(figure)
-    figure.set_layout_engine(None)
+    text, colour = ("\n" if _is_narrow(figure) else " ").join(lines), MARK_COLOUR if synthetic else "0.3"
+    place = 0.995, 0.04 / figure.get_figheight()
+    lay_out(figure, figure.text(*place, text, ha="right", va="bottom", fontsize=7, color=colour) if text else None)
 
 
 def legend_above(figure: Figure, title: str | None = None) -> None:
@@ -132,7 +137,9 @@ def legend_above(figure: Figure, title: str | None = None) -> None:
     entries = (zip(*axes.get_legend_handles_labels(), strict=True) for axes in figure.axes)
     labels = {label: handle for panel in entries for handle, label in panel}
     columns = 1 if _is_narrow(figure) else min(len(labels), 6)
-    figure.legend(list(labels.values()), list(labels), loc="outside upper center", ncols=columns, title=title)
+    figure.legend(
+        list(labels.values()), list(labels), loc="upper center", ncols=columns, title=title, borderaxespad=0.2
+    )
 
 
 def _is_narrow(figure: Figure) -> bool:

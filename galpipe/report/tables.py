@@ -3,15 +3,19 @@
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
+import numpy as np
 import pandas as pd
 
+from galpipe.analysis.calibration import interval_coverage
 from galpipe.analysis.cuts import FLAG
 from galpipe.analysis.formatting import NAMES, number, with_interval, with_removed
 from galpipe.analysis.metrics import METRICS
-from galpipe.analysis.results import Evaluation, Results
+from galpipe.analysis.results import Evaluation, Results, ScoredTest
+from galpipe.analysis.tuning import setting_effects
 from galpipe.report.other_codes import ANSWERS
 from galpipe.report.style import own_tests
 
+INTERVALS = np.array([0.68, 0.95])
 CSV_FILES = {"combined": "combination", "seeds": "seeds", "history": "history", "cross_code": "cross-code-metrics"}
 
 
@@ -42,6 +46,63 @@ def summary(results: Results) -> TextTable:
         for test in own_tests(study)
     ]
     return TextTable("Each model on its own test simulations", "Single galaxies, with no cut.", rows)
+
+
+def sharpness(results: Results) -> TextTable:
+    rows = []
+    for study, test in ((each, own) for each in results.studies for own in own_tests(each)):
+        for name in test.parameters:
+            sigma, prior = study.table("predictions", test)[f"{name}_std"].mean(), study.prior_std(name)
+            row = {"Study": study.name, "Galaxies": test.label, "Parameter": name}
+            row |= {"RMSE": number(study.scores(test, parameter=name)["rmse"]), "Mean error bar": number(sigma)}
+            row |= {"Prior's width": number(prior), "Ratio": number(sigma / prior, "share")}
+            rows.append(row | _held(study, test, name))
+    note = (
+        "For single galaxies. The prior's width is its standard deviation over the training galaxies, so a ratio near "
+        "100% means that a galaxy says nothing of that parameter. The last two columns are how often the posterior's "
+        "central intervals hold the truth."
+    )
+    return TextTable("Each error bar beside the prior", note, rows)
+
+
+def _held(study: Evaluation, test: ScoredTest, parameter: str) -> dict[str, str]:
+    headings = [f"In the {level:.0%} interval" for level in INTERVALS]
+    if "ranks" not in study.tables:  # results of format 1
+        return dict.fromkeys(headings, "n/a")
+    covered = interval_coverage(study.table("ranks", test), parameter, INTERVALS).assign(simulations=test.simulations)
+    return {
+        heading: with_interval(row, "share") for heading, (_, row) in zip(headings, covered.iterrows(), strict=True)
+    }
+
+
+def searches(results: Results) -> TextTable:
+    rows = []
+    for study in results.studies:
+        history, gain = study.table("history"), study.provenance.get("search_gain")
+        effects = setting_effects(history)
+        clear = effects[effects["clear"].astype(bool)]
+        mattered = ", ".join(
+            f"{name} ({share:.0%})" for name, share in zip(clear["setting"], clear["share"], strict=True)
+        )
+        if len(history) > 1:
+            rows.append(
+                {"Study": study.name, "Trials": len(history), "Pruned": (history["state"] == "pruned").sum()}
+                | {"Final settings": study.provenance.get("settings_from", ""), "Gain over the default": _gain(gain)}
+                | {"Settings that mattered": "too few trials to say" if effects.empty else mattered or "none clearly"}
+            )
+    note = (
+        "The gain is in the log probability of the true parameters, in nats a galaxy, on simulations left out of "
+        "training, with its 95% interval. No test simulation is used. A setting's percentage is the share of the "
+        "variance in the trials' order that only it explains."
+    )
+    return TextTable("What the search gained", note, rows)
+
+
+def _gain(gain: dict[str, float] | None) -> str:
+    if not gain:
+        return "not measured"
+    value, low, high = (f"{gain[name]:+.3f}".replace("-", "\N{MINUS SIGN}") for name in ("gain", "low", "high"))
+    return f"{value} [{low}, {high}]"
 
 
 def other_codes(results: Results) -> TextTable:

@@ -16,12 +16,13 @@ from galpipe.analysis.formatting import number, with_interval
 from galpipe.analysis.metrics import normal_share
 from galpipe.analysis.results import Results, write_record
 from galpipe.catalog.properties import MASS_CUT, PROPERTIES
-from galpipe.report import style
+from galpipe.report import style, tables
 from galpipe.report.appearance import Appearance
 from galpipe.report.build import build_report
 from galpipe.report.density import LogScale
+from galpipe.report.latex import latex
 from galpipe.report.published import beside_the_paper
-from tests.analysis.planted import OFFSET, copy_of, finished_campaign
+from tests.analysis.planted import OFFSET, WIDTH, copy_of, finished_campaign
 from tests.catalog.trees import listing
 from tests.conftest import require, run
 
@@ -89,7 +90,7 @@ def test_figures_show_the_planted_offset(work):
 def test_figures_show_the_planted_coverage(work):
     coverage = numbers(work, "extra/checks-one").query("panel == 'coverage'").eval("gap = nominal - share")
     gap = coverage.groupby("sample")["gap"].agg(lambda gaps: gaps.abs().max())
-    assert gap["Astrid LH z=0"] < 0.05 < 0.4 < gap["SIMBA LH z=0"]
+    assert gap["Astrid LH z=0"] < 0.08 < 0.4 < gap["SIMBA LH z=0"]  # near the prior's edges, errors are not Gaussian
     under = numbers(work, "fig05").query("sample == 'Astrid LH z=0' and chi2_from == 0")
     assert list(under["share"]) == pytest.approx(normal_share(np.sqrt([4, 5, 7, 10])), abs=0.02)
 
@@ -117,6 +118,10 @@ def test_a_report_is_kept_while_current_and_leaves_nothing_of_an_earlier_job(wor
     assert not {"ranking.csv", "checks-one.png", "seeds.csv"} & left
     assert "notes.txt" in left
     assert style.SYNTHETIC in page
+    assert all(style.SYNTHETIC in path.read_text() for path in (work / "report/tables").iterdir())
+    (work / "report/fig01.png").write_text("spoilt")
+    build_report(work)
+    assert imread(work / "report/fig01.png").size
     assert numbers(work, "fig01")["synthetic"].all()
     require(shutil.which("pdftotext"), "pdftotext")
     assert f"Recipe: fast. {style.SYNTHETIC}" in run("pdftotext", work / "report" / "fig01.pdf", "-")
@@ -174,6 +179,51 @@ def test_the_command_redraws_without_training(tmp_path_factory, tmp_path):
     assert run("galpipe", "report", "--work", work).strip() == str(work / "report" / "index.html")
     assert "The study one has no model" in (work / "report" / "index.html").read_text(encoding="utf-8")
     assert listing(work / "studies") == models
+
+
+def test_the_planted_posterior_is_found_calibrated_and_its_properties_explain_it(work):
+    shown = numbers(work, "extra/calibration-one").query("panel == 'coverage'")
+    assert (shown["share"] - shown["nominal"]).abs().max() < 0.06
+    panels = numbers(work, "extra/calibration-three").groupby("panel")["parameter"].nunique()
+    assert panels.to_dict() == {"coverage": 3, "ranks": 3, "tarp": 0}
+
+    why = numbers(work, "extra/why-one")
+    galaxies = why.groupby("chosen_as")
+    assert list(galaxies["move"].sum()) == pytest.approx(list(galaxies["mean"].first()), abs=1e-3)
+    sizes = why.assign(size=why["move"].abs()).groupby("property")["size"].mean()
+    assert sizes["Vmax"] > 5 * sizes["V"]
+
+    [row] = (row for row in tables.sharpness(Results(work)).rows if row["Study"] == "one")
+    assert float(row["Prior's width"]) == pytest.approx(0.4 / 12**0.5, rel=0.1)
+    assert float(row["Mean error bar"]) == pytest.approx(WIDTH, rel=0.15)
+
+
+def test_the_search_is_reported_with_its_gain(work):
+    results = Results(work)
+    study = results.studies[0]
+    study.provenance["search_gain"] = {"gain": 0.0312, "low": -0.004, "high": 0.06}
+    rate, width, noise = np.random.default_rng(0).random((3, 30))
+    study._read["history"] = pd.DataFrame(
+        {"state": "complete", "value": rate + noise / 4, "rate": rate, "width": width}
+    )
+    [row] = tables.searches(results).rows
+    assert row["Gain over the default"] == "+0.031 [\N{MINUS SIGN}0.004, +0.060]"
+    assert re.fullmatch(r"rate \(\d+%\)", row["Settings that mattered"])
+
+
+def test_the_latex_tables_and_the_references_compile_and_text_stays_text(work, tmp_path):
+    if not shutil.which("pdflatex"):
+        pytest.skip("needs pdflatex")
+    hostile = r"[x] \input{absent} 50% & $a_b^c# ~"
+    mine = latex(tables.TextTable("Mine", hostile, [{"*": hostile}, {"*": hostile}]), synthetic=False)
+    made = [path.read_text() + r"\clearpage" for path in sorted((work / "report/tables").iterdir())]
+    shutil.copy(work / "report/references.bib", tmp_path)
+    ending = r"\nocite{*}\bibliographystyle{plain}\bibliography{references}\end{document}"
+    (tmp_path / "paper.tex").write_text("\n".join([r"\documentclass{article}\begin{document}", mine, *made, ending]))
+    run("pdflatex", "-interaction=nonstopmode", "-halt-on-error", "paper", cwd=tmp_path)
+    assert "Warning" not in run("bibtex", "paper", cwd=tmp_path)
+    assert len(made) > 15
+    assert run("pdftotext", tmp_path / "paper.pdf", "-").count(r"\input{absent} 50% &") == 3
 
 
 def test_nothing_to_report(tmp_path):

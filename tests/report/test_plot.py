@@ -69,6 +69,21 @@ def test_the_search_shows_the_best_so_far(ax):
     assert list(ax.lines[1].get_ydata()) == [2, 2, 1]
 
 
+def test_a_corner_plots_regions_hold_68_and_95_percent_of_a_correlated_posterior():
+    draws = np.random.default_rng(0).multivariate_normal([0, 0], [[1, 0.8], [0.8, 1]], 40_000)
+    frame = pd.DataFrame(draws[:20_000], columns=["a", "b"])
+    axes = plot.corner(frame, truth={"a": 1, "b": 2}, axes=Figure().subplots(2, 2))
+    held = [region.get_paths()[0].contains_points(draws[20_000:]).mean() for region in axes[1, 0].collections]
+    assert held == pytest.approx([0.95, 0.68], abs=0.02)
+    assert list(axes[1, 0].lines[0].get_xydata()[0]) == [1, 2]
+
+
+def test_an_explanations_bars_lead_from_the_typical_answer_to_the_galaxys(ax):
+    table = pd.DataFrame([{"typical": 0.3, "Mg": 0.01, "Vmax": -0.1, "J": 0.002, "V": 0.001}])
+    bars = plot.explanation(table, most=3, ax=ax).patches
+    assert [bar.get_x() + bar.get_width() for bar in bars] == pytest.approx([0.2, 0.21, 0.213])
+
+
 @pytest.mark.slow
 def test_a_models_own_tables_are_drawn_and_marked(small_store):
     model = galpipe.train(small_store, "Astrid", epochs=1, members=1, width=16)
@@ -76,6 +91,10 @@ def test_a_models_own_tables_are_drawn_and_marked(small_store):
     galaxies = galpipe.load(small_store, "Astrid", split="test")
     for ax in (
         plot.loss(model.history),
+        plot.ranks(galpipe.score_posteriors(model, galaxies)),
+        plot.explanation(model.explain(galaxies[:2]), 1),
+        plot.corner(model.sample(galaxies[:1], 500), model)[0, 0],
+        plot.subsets(model.predict(galaxies), "SFR"),
         plot.chi2(model.predict(galaxies)),
         plot.many_galaxies(galpipe.score_catalogs(model, galaxies)),
     ):

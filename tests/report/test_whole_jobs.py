@@ -77,6 +77,19 @@ def test_several_redshifts_and_a_selection(work):
     assert "Figures not drawn" not in page
 
 
+def test_the_papers_recipe_and_a_study_like_a_survey_get_every_figure(work):
+    survey = galpipe.load(work, "One")[["Mstar", "size"]].assign(e_size=0.1)
+    survey.assign(size=survey["size"].mask(survey.index % 3 == 0)).to_csv(work / "survey.csv", index=False)
+    like = STUDY | {"name": "like", "epochs": 2, "like": str(work / "survey.csv"), "figures": [1, 8]}
+    trained(work, {"study": [like, STUDY | {"name": "paper", "epochs": 2, "recipe": "paper"}]})
+    galpipe.make_report(work)
+    drawn = {path.stem for path in (work / "report").rglob("*.png")}
+    assert {
+        "fig08",
+        *(f"{kind}-{name}" for kind in ("calibration", "kinds", "why") for name in ("like", "paper")),
+    } <= drawn
+
+
 def test_a_second_job_keeps_all_that_the_first_one_made(work):
     def contents(folder):
         files = [path for part in ("report", "results") for path in (folder / part).rglob("*") if path.is_file()]
