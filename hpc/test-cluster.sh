@@ -47,7 +47,7 @@ start() { setsid "$@" </dev/null >>"$home/${1##*/}.log" 2>&1 & daemons=($! "${da
 configure() { printf '%s\n' "$@" >>"$SLURM_CONF"; }
 script() { printf '%s\n' '#!/bin/bash' "${@:2}" >"$home/$1"; chmod 755 "$home/$1"; }
 await() {
-    for _ in {1..300}; do "$@" &>/dev/null && return; sleep 0.1; done
+    for _ in {1..1200}; do "$@" &>/dev/null && return; sleep 0.1; done
     echo "The test cluster gave up waiting for: $*" >&2
     tail "$home"/*.log >&2
     return 1
@@ -162,8 +162,10 @@ start munged --foreground --key-file="$home/munge.key" --socket="$home/munge.soc
 await test -S "$home/munge.sock"
 
 if [[ $accounting ]]; then
-    mariadb-install-db --no-defaults --datadir="$home/accounts" --user=root --skip-test-db &>"$home/mariadbd.log"
-    start mariadbd --no-defaults --datadir="$home/accounts" --user=root --socket="$home/accounts.sock" \
+    # As it starts, a server deletes the temporary files of any other in its tmpdir.
+    store=(--datadir="$home/accounts" --tmpdir="$home" --user=root)
+    mariadb-install-db --no-defaults "${store[@]}" --skip-test-db &>"$home/mariadbd.log"
+    start mariadbd --no-defaults "${store[@]}" --socket="$home/accounts.sock" \
         --bind-address=127.0.0.1 --skip-grant-tables --innodb-flush-log-at-trx-commit=0
     await mariadb-admin --no-defaults --socket="$home/accounts.sock" ping
     (umask 077; printf '%s\n' "AuthInfo=socket=$home/munge.sock" DbdHost=localhost SlurmUser=root \

@@ -12,8 +12,6 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import NamedTuple
 
-import submitit
-
 from galpipe.errors import GalpipeError
 
 TIMEOUT = 60
@@ -116,6 +114,8 @@ class Slurm:
     @contextmanager
     def submitting(self) -> Iterator[None]:
         """Hide from sbatch what an enclosing job has set, but not the user's own settings of Slurm."""
+        import submitit  # which `status` does without
+
         kept = {name: value for name, value in os.environ.items() if name.startswith(("SLURM_CONF", "SBATCH_"))}
         kept = {name: value for name, value in kept.items() if name.removeprefix("SBATCH_") not in OVERRIDES}
         hidden = ["CUDA_VISIBLE_DEVICES", "ROCR_VISIBLE_DEVICES", *(name for name in os.environ if name[:3] == "PMI")]

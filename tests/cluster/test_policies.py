@@ -126,7 +126,7 @@ def test_small_arrays_and_submit_limits(project):
     run("scancel", *others)
 
     held = project.run("sbatch", "--parsable", "--hold", "slurm/ingest.sh").strip()
-    assert "Workers: 2 on Slurm" in project.run(*LAUNCH, "--trials", 10_000, "--dry-run")  # beside six other jobs
+    assert "Workers: 2 on Slurm" in project.run(*LAUNCH, "--trials", 100_000, "--dry-run")  # beside six other jobs
     project.run(*LAUNCH, "--trials", 2)
     run("scontrol", "release", held)
     project.assert_report()
