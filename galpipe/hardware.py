@@ -18,7 +18,7 @@ WHEELS = "https://download.pytorch.org/whl"
 
 
 class GpuFault(GalpipeError):
-    """A GPU that cannot be used. Another may be sound."""
+    """A GPU that cannot be used. Another may work."""
 
 
 class Gpu(NamedTuple):

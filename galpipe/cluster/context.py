@@ -119,7 +119,7 @@ class Launch(BaseModel, frozen=True):
         return self.site.controller.queue(map(self.job_name, stages or STAGES))
 
     def launcher_runs(self) -> bool:
-        """Of a launch that is not on Slurm."""
+        """Whether the process that runs a local campaign is alive, on this machine or another."""
         if self.on_slurm or self.is_copy:
             return False
         if self.launcher.is_here:

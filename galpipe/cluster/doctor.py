@@ -104,7 +104,7 @@ def _slurm(work: Path, admission: Admission) -> str:
     site = admission.site
     own_database = site.storage == "postgresql" and not server.own_server_named()
     workers = admission.workers(site.workers.count, SLURM_WORKERS, other_jobs(work, admission.limits), own_database)
-    return f"it admits the campaign, {'as a single job' if site.single_job else f'with up to {workers} workers'}"
+    return f"it accepts the campaign, {'as a single job' if site.single_job else f'with up to {workers} workers'}"
 
 
 def _ingest_job(work: Path, admission: Admission) -> str:
@@ -114,7 +114,7 @@ def _ingest_job(work: Path, admission: Admission) -> str:
     if paths.manifest(work).exists():
         ingest_queue.check_ended(admission.limits.slurm, work.resolve(), awaited)
     scripts.check_ingest_script(script := locate(scripts.SCRIPTS["ingest"]), admission)
-    return f"Slurm admits {script}"
+    return f"Slurm accepts {script}"
 
 
 def _gpu(site: Site) -> str:

@@ -33,7 +33,7 @@ class Runner:
     def __init__(self, launch: Launch, run: Callable[[Stage], None], tick: Callable[[], None] = lambda: None) -> None:
         self.launch, self.run, self.tick = launch, run, tick
         self.gpus = visible_gpus() if launch.site.workers.gpus else []
-        # A job's GPUs are all paid for, however many it was known to get.
+        # Use every GPU of the allocation: without --gres, the site file does not say how many there are.
         self.workers = max(launch.workers, len(self.gpus)) if launch.on_slurm else launch.workers
         self.jobs: list[submitit.Job[None]] = []
         self.wave = len(history(launch))  # above 0 in a job that goes on after a time limit
@@ -58,24 +58,24 @@ class Runner:
             self._start("rank", threads=share)
         while missing := shortfall(launch, self.wave):
             self.wave += 1
-            gpus, threads = self._sound_gpus(), max(share, cores() // missing)
+            gpus, threads = self._working_gpus(), max(share, cores() // missing)
             self.last_workers.clear()
             for index in range(min(missing, self.workers)):
                 self.last_workers.append(self._start("workers", threads, self.wave, index, gpus[index % len(gpus)]))
             self._wait(self.last_workers)
         self._wait(self.jobs)
-        report = self._start("report", cores(), gpu=self._sound_gpus()[0])
+        report = self._start("report", cores(), gpu=self._working_gpus()[0])
         self._wait([report])
         if not launch.ending:
             raise GalpipeError(f"There is no report. {Outcome.from_log(report.paths.stdout)}")
 
-    def _sound_gpus(self) -> list[str]:
-        """Or else "", which hides every GPU."""
+    def _working_gpus(self) -> list[str]:
+        """The GPUs that have not failed. With none it gives "", which hides every GPU from a worker."""
         faults = gpu_faults(self.launch)
-        sound = [gpu for gpu in self.gpus if gpu not in faults]
-        if faults and not sound and self.launch.site.workers.needs_gpu:
+        working = [gpu for gpu in self.gpus if gpu not in faults]
+        if faults and not working and self.launch.site.workers.needs_gpu:
             raise GalpipeError(f"The workers failed. {next(iter(faults.values()))}")
-        return sound or [""]
+        return working or [""]
 
     def _start(self, name: str, threads: int, wave: int = 0, index: int = 0, gpu: str = "") -> submitit.Job[None]:
         executor = submitit.LocalExecutor(self.launch.logs / name)

@@ -39,7 +39,7 @@ class Outcome(NamedTuple):
 
     @classmethod
     def from_log(cls, log: Path | str) -> Self:
-        """Of a job that has ended without recording a result."""
+        """The outcome of a job that ended without recording one."""
         return cls("stopped", f"The job exited without recording a result. {explain_log(Path(log))}", str(log))
 
     def __str__(self) -> str:
@@ -61,11 +61,11 @@ def explain_log(log: Path) -> str:
     for note, meaning in SLURM_NOTES.items():
         if re.search(note, latest_run):
             return meaning
-    lines = _telling_lines(latest_run.partition("\n")[2] if RUN_STARTS in text else text)
+    lines = _relevant_lines(latest_run.partition("\n")[2] if RUN_STARTS in text else text)
     return f'Its log ends: "{" / ".join(lines)}".' if lines else "Its log is empty."
 
 
-def _telling_lines(text: str) -> list[str]:
+def _relevant_lines(text: str) -> list[str]:
     """galpipe's error if there is one. Else the program's last lines, and the first of the many that srun adds."""
     lines = [" ".join(line.split()) for line in text.splitlines() if line.strip()]
     if errors := [line.removeprefix("error: ") for line in lines if line.startswith("error: ")]:

@@ -124,7 +124,7 @@ def _database(launch: Launch) -> str:
 
 def _slurm(launch: Launch) -> str:
     if not launch.is_spread:
-        return "a single job needs nothing of it"
+        return "not needed: a single job submits no workers"
     slurm = launch.site.controller
     try:
         launch.jobs()

@@ -1,4 +1,4 @@
-"""What a launch needs besides Slurm's consent. doctor makes the same checks."""
+"""What a launch needs apart from Slurm. doctor makes the same checks."""
 
 import subprocess
 

@@ -111,7 +111,7 @@ def _failures(launch: Launch, number: int) -> list[Outcome]:
         )
         failures = [outcome for outcome in outcomes.values() if outcome.state == "failed"]
         return [failure for failure in failures if earlier_faults or not failure.faulty_gpu]
-    return list(launch.unrecorded("workers").values())[::-1]  # none came as far as galpipe
+    return list(launch.unrecorded("workers").values())[::-1]  # every job died before galpipe started
 
 
 def _database_to_wait_for(submitter: Submitter) -> str:

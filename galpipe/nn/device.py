@@ -9,7 +9,7 @@ import torch
 from galpipe.hardware import GpuFault, cores, gpus, why_unusable
 
 GPU_ERROR = re.compile(r"\b(CUDA|HIP) (driver )?error|\b(CUBLAS|CUDNN|HIPBLAS|ROCBLAS)\w*_STATUS", re.IGNORECASE)
-CHECK_THE_BUILD = "Check that the node has a sound GPU, and that torch's build suits its driver."
+CHECK_THE_BUILD = "Check that the node has a working GPU, and that torch's build suits its driver."
 
 
 def choose_device(need_gpu: bool = False) -> torch.device:
