@@ -39,4 +39,4 @@ def read_toml(path: Path) -> dict[str, Any]:
     try:
         return tomllib.loads(path.read_text(encoding="utf-8-sig"))
     except (ValueError, RecursionError) as error:
-        raise GalpipeError(f"{path} is not valid TOML ({error}). Mend that, and save it as UTF-8.") from error
+        raise GalpipeError(f"{path} is not valid TOML ({error}). Fix that, and save it as UTF-8.") from error
