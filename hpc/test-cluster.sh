@@ -164,7 +164,8 @@ await test -S "$home/munge.sock"
 if [[ $accounting ]]; then
     # As it starts, a server deletes the temporary files of any other in its tmpdir.
     store=(--datadir="$home/accounts" --tmpdir="$home" --user=root)
-    mariadb-install-db --no-defaults "${store[@]}" --skip-test-db &>"$home/mariadbd.log"
+    mariadb-install-db --no-defaults "${store[@]}" --skip-test-db &>"$home/mariadbd.log" ||
+        { cat "$home/mariadbd.log" >&2; exit 1; }
     start mariadbd --no-defaults "${store[@]}" --socket="$home/accounts.sock" \
         --bind-address=127.0.0.1 --skip-grant-tables --innodb-flush-log-at-trx-commit=0
     await mariadb-admin --no-defaults --socket="$home/accounts.sock" ping
