@@ -106,7 +106,7 @@ class Answer:
     def members(self, outputs: Tensor) -> Members:
         """Each member's calibrated posterior."""
         members = self.network.head(outputs).widened(self.error_factor, self.shared_error)
-        return members.loosened(self.slack) if isinstance(members, Skewed) else members
+        return members.loosened(self.slack) if isinstance(members, Skewed) and self.slack != 1 else members
 
     def gather(self, values: Tensor, catalog: Tensor, catalogs: int) -> Pool:
         return _gather(self.network, self.prior, Pooled(int(self.pooled)), self.encoding(values), catalog, catalogs)

@@ -16,6 +16,7 @@ from galpipe.nn.network import CHUNK, Network, Pass
 FLAGGED = 0.009  # the share of validation galaxies above the threshold
 SIGN_WEIGHTS = (1.0, 0.0, 1.0)  # surprise, disagreement, leverage; a model of format 1 weights all three
 LEVERAGE_ROWS = 25_000
+LEVERAGE_MEMBERS = 2  # each costs as much as a layer
 BIN_RATIO = 3  # each bin of stellar mass has a third as many galaxies as the one below it
 BIN_ROWS = (500, 4000)  # the fewest that make a bin, and the most that are scored
 ALSO_ODD = 0.7  # a second property is named if it strays this far, relative to the first
@@ -46,7 +47,7 @@ class Outliers:
     """
 
     density: Mixture
-    leverage: Tensor  # each member's inverse Fisher matrix of the last layer
+    leverage: Tensor  # the inverse Fisher matrix of the last layer, for each of the first members
     centre: Tensor  # (signs,)
     weights: Tensor  # (signs,)
     trend: MassTrend
@@ -92,7 +93,7 @@ class Outliers:
         surprise = self.density.surprise(galaxies.x).log()
         log_std = galaxies.posterior.std.log()  # (members, galaxies, parameters)
         disagreement = ((log_std - log_std.mean(0)).square().mean((0, 2)) + 0.004).log()
-        scaled = _scaled_embedding(galaxies)
+        scaled = _scaled_embedding(galaxies, len(self.leverage))
         leverage = torch.linalg.vecdot(scaled @ self.leverage, scaled).clamp_(min=1).log_().mean(0)
         return torch.stack([surprise, disagreement, leverage], dim=1)
 
@@ -144,8 +145,8 @@ def _inverse_fisher(network: Network, x: Tensor) -> Tensor:
     return torch.linalg.inv(fisher.double() + ridge).float()
 
 
-def _scaled_embedding(galaxies: Pass) -> Tensor:
-    return galaxies.embedding / galaxies.posterior.std[..., :1]
+def _scaled_embedding(galaxies: Pass, members: int = LEVERAGE_MEMBERS) -> Tensor:
+    return galaxies.embedding[:members] / galaxies.posterior.std[:members, :, :1]
 
 
 def _tail(scores: Tensor) -> Tensor:

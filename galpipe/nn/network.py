@@ -1,9 +1,10 @@
 """Small perceptrons that run as one. With a Gaussian head, each is a moment network (Jeffrey & Wandelt 2020)."""
 
 from collections.abc import Callable, Iterator, Sequence
-from functools import partial
+from dataclasses import dataclass
+from functools import cached_property, partial
 from itertools import pairwise
-from typing import NamedTuple, Self
+from typing import Self
 
 import torch
 from torch import Tensor, nn
@@ -14,7 +15,7 @@ from galpipe.nn.prior import Prior
 from galpipe.nn.recipe import Recipe, Settings
 from galpipe.nn.skewed import Skewed
 
-CHUNK = 1024  # galaxies at a time when predicting, so that activations stay in the cache
+CHUNK = 2048  # galaxies at a time when predicting, so that activations stay in the cache
 ACTIVATIONS: dict[str, Callable[[Tensor], Tensor]] = {
     "silu": functional.silu,
     "leaky_relu": partial(functional.leaky_relu, negative_slope=0.2, inplace=True),
@@ -23,13 +24,18 @@ ACTIVATIONS: dict[str, Callable[[Tensor], Tensor]] = {
 Members = Gaussian | Skewed  # each member's posterior, along the first axis
 
 
-class Pass(NamedTuple):
+@dataclass(frozen=True)
+class Pass:
     """What each member made of some galaxies."""
 
     x: Tensor  # (galaxies, features)
     embedding: Tensor  # (members, galaxies, width)
     outputs: Tensor  # (members, galaxies, outputs)
-    posterior: Members
+    head: Callable[[Tensor], Members]
+
+    @cached_property
+    def posterior(self) -> Members:
+        return self.head(self.outputs)
 
 
 class Network(nn.Module):
@@ -101,8 +107,7 @@ class Network(nn.Module):
         """Any number of encoded galaxies through every member, a chunk at a time."""
         for chunk in x.split(CHUNK if x.is_cpu else 64 * CHUNK):
             embedding = self.embed(chunk.expand(self.members, -1, -1))
-            outputs = self.outputs(embedding)
-            yield Pass(chunk, embedding, outputs, self.head(outputs))
+            yield Pass(chunk, embedding, self.outputs(embedding), self.head)
 
     def each(self, x: Tensor) -> Members:
         """Each member's posterior."""

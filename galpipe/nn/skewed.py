@@ -58,10 +58,7 @@ class Skewed:
         median, spread, skew, tail, pairs = outputs.split([count] * 4 + [outputs.shape[-1] - 4 * count], dim=-1)
         scale = MIN_STD + MAX_SCALE * (spread - 2.5).sigmoid()
         median = (0.5 + 0.3 * median).clamp(-REACH * scale, 1 + REACH * scale)
-        rows = [pairs[..., row * (row - 1) // 2 :][..., :row] for row in range(count)]
-        lower = torch.stack([functional.pad(row, (0, count - row.shape[-1])) for row in rows], dim=-2)
-        cholesky = lower + torch.eye(count, device=outputs.device)
-        cholesky = cholesky * cholesky.square().sum(-1, keepdim=True).rsqrt()
+        cholesky = _cholesky(pairs, count)
         return cls(
             median, scale, flexibility * skew.tanh(), 1 + flexibility * TAIL_RANGE * tail.tanh(), cholesky, offset
         )
@@ -160,7 +157,7 @@ class Skewed:
         """With the same marginals, and about `slack` times the scatter across each degeneracy."""
         identity = torch.eye(len(self.offset))
         cholesky = self.cholesky * (1 + (slack - 1) * identity)
-        return replace(self, cholesky=cholesky * cholesky.square().sum(-1, keepdim=True).rsqrt())
+        return replace(self, cholesky=functional.normalize(cholesky, dim=-1))
 
     def where(self, condition: Tensor, otherwise: "Skewed") -> Self:
         """`condition` has shape (galaxies, 1)."""
@@ -232,6 +229,15 @@ class Ensemble:
         """Equally many from each member, shuffled."""
         draws = self.members.sample(-(-count // len(self.members.median)), generator).flatten(0, 1)
         return draws[torch.randperm(len(draws), generator=generator, device=draws.device)[:count]]
+
+
+def _cholesky(pairs: Tensor, count: int) -> Tensor:
+    """Any numbers under a diagonal of ones, with each row scaled to length 1, give a correlation matrix."""
+    if count == 1:
+        return pairs.new_ones(*pairs.shape[:-1], 1, 1)
+    rows = [pairs[..., row * (row - 1) // 2 :][..., :row] for row in range(count)]
+    lower = torch.stack([functional.pad(row, (0, count - row.shape[-1])) for row in rows], dim=-2)
+    return functional.normalize(lower + torch.eye(count, device=pairs.device), dim=-1)
 
 
 # torch's own versions of these four are not vectorised on a CPU.
