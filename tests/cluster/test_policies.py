@@ -65,7 +65,7 @@ def test_no_requeue(project):
     project.start()
     project.assert_report()
 
-    shutil.copy(write_job(project.home, "epochs = 2000"), project.home / "jobs/paper.toml")
+    shutil.copy(write_job(project.home, "epochs = 400"), project.home / "jobs/paper.toml")
     project.run(*LAUNCH, "--trials", 1)
     until(lambda: list(project.work.glob("studies/*/trial-*.checkpoint")))
     run("scancel", "--batch", "--signal=USR2", database := job_of(project.work, "database"))
