@@ -27,7 +27,7 @@ class Plate(NamedTuple):
     figure: Figure
     numbers: pd.DataFrame
     caption: str
-    tests: Sequence[ScoredTest]
+    tests: Sequence[ScoredTest] = ()
     method: str = ""  # where it is not the studies' recipe
 
 
