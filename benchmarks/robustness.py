@@ -89,10 +89,13 @@ def measure_few_simulations(bench: Bench, sb7: pd.DataFrame) -> None:
             "simulation < 280"
         )
         model = galpipe.train(shuffled, given="Omega_b", split="0-69,70-79,80-279")
-        found.append(score(model.predict(shuffled.query("simulation >= 80"))))
+        others = shuffled.query("simulation >= 80")
+        whole = score(catalog_answers(model, others, None, same_code=True))
+        found.append(score(model.predict(others)) | {"whole": whole["chi2"]})
     table = pd.DataFrame(found)
     summary = f"least {table['chi2'].min():.2f}; mean RMSE {table['rmse'].mean():.4f}"
     bench.check(f"Ten choices of 70 simulations: greatest chi2 on 200 others ({summary})", table["chi2"].max(), high=2)
+    bench.check(f"The same for whole simulations (mean {table['whole'].mean():.2f})", table["whole"].max(), high=3)
 
 
 def mixtures(test: pd.DataFrame, most_apart: float) -> Iterator[pd.DataFrame]:

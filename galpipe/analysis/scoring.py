@@ -5,8 +5,9 @@ import pandas as pd
 from galpipe.analysis.metrics import scorable, scores, scores_with_intervals, triple
 from galpipe.dataset.galaxies import unseen_galaxies
 from galpipe.dataset.scope import Scope
-from galpipe.dataset.sources import WorkOrTable, is_work_folder, scope_of
+from galpipe.dataset.sources import TABLE_SUITE, WorkOrTable, is_work_folder, scope_of
 from galpipe.errors import GalpipeError
+from galpipe.model.card import Card
 from galpipe.model.model import Model
 from galpipe.tables.galaxies import read_galaxies
 
@@ -35,13 +36,24 @@ def score(
             model, scope_of(work_or_table, dict(model.card.task), "score", model.card.likeness), same_code
         )
     galaxies = read_galaxies(work_or_table)
-    family = f"{galaxies.attrs.get('suite')}/{galaxies.attrs.get('set')}"
-    if seen := sorted(set(galaxies.get("simulation", ())) & set(model.card.trained_on.get(family, ()))):
+    if seen := _seen(model.card, galaxies):
         raise GalpipeError(
             f"{len(seen):,} of these simulations, such as {seen[0]}, trained the model, and would flatter it. "
-            f"Give the work folder instead, or load the test simulations."
+            f"Give the work folder instead, or only other simulations; renumber them if they merely share numbers."
         )
     return _scores(model.predict(galaxies, same_code=same_code))
+
+
+def _seen(card: Card, galaxies: pd.DataFrame) -> list[str]:
+    """A table that names no suite may be the one that a model was trained or adapted on, so its numbers count."""
+    suite, names = galaxies.attrs.get("suite"), set(map(str, set(galaxies.get("simulation", ()))))
+    trained_on = card.trained_on.get(f"{suite}/{galaxies.attrs.get('set')}", [])
+    if suite is None:
+        trained_on = [
+            n for family, numbers in card.trained_on.items() if family.startswith(f"{TABLE_SUITE}/") for n in numbers
+        ]
+    adapted_on = card.adapted_on.simulations if card.adapted_on and suite in (None, card.adapted_on.suite) else []
+    return sorted(names & {*map(str, trained_on), *adapted_on})
 
 
 def score_on_test_split(model: Model, scope: Scope, same_code: bool | None = None) -> pd.DataFrame:

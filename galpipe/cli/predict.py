@@ -53,6 +53,8 @@ def predict(
     check_output(out, inputs)
     if likelihood:
         check_output(likelihood, inputs)
+        if likelihood.resolve() == out.resolve():
+            raise GalpipeError(f"--likelihood and --out are both {out}. Give each a file of its own.")
     from galpipe.model.model import Model
 
     loaded = Model.load(model)

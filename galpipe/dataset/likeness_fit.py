@@ -1,18 +1,20 @@
 """From a survey's table to its `Likeness`."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from statistics import NormalDist
 
 import numpy as np
 import pandas as pd
 
+from galpipe.catalog.layout import SAME_EPOCH, list_redshifts, nearest
 from galpipe.catalog.properties import Property
 from galpipe.dataset.likeness import LEAST_ERROR, LOWER, UPPER, Likeness, Measured, Trend, smoothed_masses
 from galpipe.errors import GalpipeError
 from galpipe.tables.galaxies import Notify, Source, open_galaxies, read_numbers
 from galpipe.tables.survey import SurveySource
+from galpipe.tables.table import TableReader, as_numbers, redshift_column
 
 FIT_ROWS = 20_000
 RIDGE = 2.0  # pulls each slope towards zero as strongly as this many galaxies, a dex away, would
@@ -25,11 +27,17 @@ _erfc = np.vectorize(math.erfc, otypes=[float])
 
 
 def read_likeness(
-    source: Source, survey: SurveySource, offered: Mapping[str, Property], mass_cut: float, z: float, notify: Notify
+    source: Source,
+    survey: SurveySource,
+    offered: Mapping[str, Property],
+    mass_cut: float,
+    redshifts: Sequence[float],
+    notify: Notify,
 ) -> Likeness:
     """Of those `offered` properties that the table has, from its galaxies that are not under the mass cut."""
     reader = open_galaxies(source, offered, survey=survey, mass_cut=mass_cut, notify=notify)
-    table = read_numbers(reader, offered, z, notify).astype(float)
+    _require_redshift(reader, redshifts)
+    table = read_numbers(reader, offered, redshifts[0], notify).astype(float)
     if units := reader.assumed_units(offered):
         listed = ", ".join(f"{name} in {unit}" for name, unit in units.items())
         notify(f"{reader.name}: no unit is stated, so galpipe takes {listed}.")
@@ -63,6 +71,14 @@ def read_likeness(
         cholesky=np.linalg.cholesky(_correlations(latents)).round(6).tolist(),
         systematics=reader.systematics,
     )
+
+
+def _require_redshift(reader: TableReader, redshifts: Sequence[float]) -> None:
+    z, index = reader.redshift, redshift_column(reader)
+    if z is None and index is not None:
+        z = pd.Series(as_numbers(reader.all_cells()[index], reader.decimal)[0]).quantile(0.5, "lower")
+    if z is not None and math.isfinite(z) and nearest(redshifts, z, SAME_EPOCH) is None:
+        raise GalpipeError(f"{reader.name} is at z = {z:.2f}, not {list_redshifts(redshifts)}. Train there, with --z.")
 
 
 def _measured(column: Property, table: pd.DataFrame, m: np.ndarray) -> tuple[Measured, np.ndarray]:

@@ -200,7 +200,7 @@ def _read_likeness(task: Task, datasets: tuple[Dataset, ...], like: tuple[Any, A
     wanted = {*task.properties, "Mstar"} if task.properties else datasets[0].properties
     offered = {name: column for name, column in datasets[0].properties.items() if name in wanted}
     cut = task.mass_cut or max(dataset.mass_cut for dataset in datasets) / SURVEY_MARGIN
-    likeness = read_likeness(source, survey, offered, cut, datasets[0].z, print)
+    likeness = read_likeness(source, survey, offered, cut, sorted({dataset.z for dataset in datasets}), print)
     if missing := [name for name in task.properties if not likeness.measured(name)]:
         raise GalpipeError(f"{likeness.source} has no values of {missing[0]}. Leave it out of the properties.")
     if twice := [each.name for each in likeness.properties if each.errors and each.name in task.errors]:

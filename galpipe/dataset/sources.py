@@ -56,7 +56,9 @@ def load(
 
 
 def is_work_folder(source: WorkOrTable) -> bool:
-    return isinstance(source, str | PathLike) and not Path(source).is_file()
+    return isinstance(source, str | PathLike) and (
+        Path(source).is_dir() or not (Path(source).suffix or Path(source).exists())
+    )
 
 
 def scope_of(source: WorkOrTable, options: Mapping[str, Any], caller: str, likeness: Likeness | None = None) -> Scope:

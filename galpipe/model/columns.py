@@ -15,7 +15,7 @@ from galpipe.model.inputs import Inputs
 from galpipe.nn.posterior import Posterior
 
 FLAG_COLUMNS = ["outlier_score", "outlier", "odd_properties", "reason"]
-AGAINST_THE_PRIOR = "the prior leaves almost none of its posterior"
+AGAINST_THE_PRIOR = "the prior leaves too little of its posterior, being too far from it or too narrow"
 CATALOGS = 1024  # at a time
 
 
@@ -40,7 +40,8 @@ class Tabulator:
         numbers, outlier = np.full((len(usable), len(self.names) + 1), np.nan, np.float32), ~usable
         numbers[usable], outlier[usable] = rows[:, :-1], rows[:, -1]
         if self.question.prior is not None:
-            reasons = reasons.where(~(usable & np.isnan(numbers[:, 0])), AGAINST_THE_PRIOR)
+            is_blank = usable & np.isnan(numbers[:, 0])
+            reasons, outlier = reasons.where(~is_blank, AGAINST_THE_PRIOR), outlier | is_blank
 
         odd = np.full(len(usable), "", object)
         flagged, card = values[torch.from_numpy(outlier[usable])], inference.card

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from galpipe.dataset.likeness import LEAST_ERROR, LN10, LOWER, UPPER, Measured
+from galpipe.dataset.likeness import LN10, LOWER, UPPER, Measured
 from galpipe.errors import GalpipeError
 from galpipe.model.card import Card
 
@@ -72,8 +72,7 @@ def _usable_errors(measured: Measured, columns: Columns, m: np.ndarray) -> tuple
     errors = columns.get(f"e_{name}", np.full_like(values, np.nan))
     if measured.error_name != f"e_{name}":
         errors = columns.get(measured.error_name, errors * LN10 * abs(values))
-    elif measured.logarithmic:
-        errors = errors.clip(LEAST_ERROR)
+    errors = np.where(errors > 0, errors, np.nan)  # catalogs write 0 where they have none
     usual = measured.usual_error(values, m)
     residuals = np.nan_to_num(np.log10(errors) - usual, nan=float(trend.residual(np.array(1.0))))
     errors = 10 ** (usual + residuals.clip(trend.least))

@@ -15,7 +15,7 @@ ORIGINS = ("simulation", "file")  # columns that say which universe a galaxy is 
 def gather(inference: Inference, intake: Intake, by: str | None) -> Catalogs:
     """Each is labelled by its value of `by`. A file's values are text, exactly as it has them."""
     reader, card = intake.reader, inference.card
-    group = None if by is None else reader.find(by)
+    group = None if by is None else reader.find(str(by))
     if by is not None and group is None:
         raise GalpipeError(f"{reader.name} has no column {by!r}. Give --by one of: {', '.join(reader.names)}.")
     origins = {name: index for name in ORIGINS if (index := reader.find(name)) not in (None, group)}

@@ -29,7 +29,7 @@ from galpipe.tables.galaxies import (
     read_pieces,
 )
 from galpipe.tables.survey import SurveySource
-from galpipe.tables.table import Cells, TableReader, as_numbers, split_label
+from galpipe.tables.table import Cells, TableReader, as_numbers, redshift_column
 
 FEW_ROWS = 10  # so few galaxies straight from a simulation may well be untypical
 
@@ -53,13 +53,20 @@ class Options:
         return cls(**{field.name: arguments[field.name] for field in fields(cls) if field.name in arguments})
 
     def check(self, card: Card) -> None:
+        if not isinstance(self.same_code, bool | np.bool_ | None):
+            raise GalpipeError(
+                f"same_code is True, False or None, not {self.same_code!r:.60}. Name parameters with given=."
+            )
+        if not isinstance(self.given, Mapping | None):
+            raise GalpipeError(f"given is a dict, such as {{'Omega_b': 0.049}}, not {self.given!r:.60}.")
         check_prior(self.prior, card.parameters)
         if self.prior is not None and not card.systematics:
             raise GalpipeError(
                 "A model of format 1 does not record its prior, so it can take no other. Train it again."
             )
-        if not all(0 < share < 1 for share in self.quantiles) or len(set(self.quantiles)) < len(self.quantiles):
-            raise GalpipeError("Quantiles lie between 0 and 1, and are named once. Write them like 0.16,0.84.")
+        shares = self.quantiles if np.ndim(self.quantiles) == 1 else [0]
+        if not all(0 < share < 1 for share in shares) or len({f"{share:g}" for share in shares}) < len(shares):
+            raise GalpipeError("Quantiles are a list of distinct numbers between 0 and 1. Write them like 0.16,0.84.")
 
 
 @dataclass(frozen=True)
@@ -201,12 +208,7 @@ class Intake:
 
     @cached_property
     def _redshift_column(self) -> int | None:
-        """`redshift`, or `z` in lower case: Z is a metallicity. Beside x and y, or r and i, z is something else."""
-        if (index := self.reader.find("redshift")) is not None:
-            return index
-        names = [split_label(label)[0] for label in self.reader.names]
-        is_something_else = {"x", "y"} <= set(names) or {"r", "i"} <= set(names)
-        return names.index(REDSHIFT) if REDSHIFT in names and not is_something_else else None
+        return redshift_column(self.reader)
 
     def _require_columns(self) -> None:
         card = self.domain.card

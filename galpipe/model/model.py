@@ -126,7 +126,9 @@ class Model:
         answers = Tabulator(self.inference, intake.question, quantiles).catalogs(
             grouping.gather(self.inference, intake, by)
         )
-        return self._marked(answers.rename_axis(by).reset_index(drop=by is None), intake)
+        return self._marked(
+            answers.rename_axis(f"{by}.1" if by in answers else by).reset_index(drop=by is None), intake
+        )
 
     def sample(
         self,
@@ -154,7 +156,9 @@ class Model:
             An array of shape (galaxies, n, parameters), in the order of `card.parameters`, with NaN for a row that
             gets no number.
         """
-        return draws.sample(self.inference, *self._posteriors(source, Options.among(locals()), combine, by), n, seed)
+        return draws.sample(
+            self.inference, *self._posteriors(source, Options.among(locals()), combine, by), int(n), seed
+        )
 
     def log_prob(
         self,

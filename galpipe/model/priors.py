@@ -78,10 +78,10 @@ class LearntPrior:
 
 def check_prior(wanted: UsersPrior, parameters: Sequence[str]) -> None:
     if isinstance(wanted, Mapping):
-        for name, (mean, std) in wanted.items():
+        for name, gaussian in wanted.items():
             if name not in parameters:
                 raise GalpipeError(f"The prior names {name}, but the model infers {', '.join(parameters)}.")
-            if not (math.isfinite(mean) and 0 < std < math.inf):
+            if np.shape(gaussian) != (2,) or not (np.isfinite(gaussian).all() and gaussian[1] > 0):
                 raise GalpipeError(f"The prior of {name} needs a mean, and a standard deviation above zero.")
     elif not (wanted is None or wanted == "uniform" or callable(wanted)):
         raise GalpipeError(f"There is no prior {wanted!r}. Give 'uniform', or a Gaussian such as Omega_m=0.31+-0.02.")

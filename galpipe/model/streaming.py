@@ -3,7 +3,6 @@
 from collections import Counter
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
-from itertools import chain
 from pathlib import Path
 from typing import Self
 
@@ -45,10 +44,11 @@ class Files:
         """Write a row for each galaxy, and count them as "typical", as "outlier", or by why they have no number."""
         first = ["file"] * (len(self.intakes) > 1)
         last = [*self._tabulator(self.intakes[0]).names, *FLAG_COLUMNS, *self._label()]
-        own_names = [self._own_names(intake, first + last) for intake in self.intakes]
+        units: dict[str, str] = {}
+        own_names = [self._own_names(intake, first + last, units) for intake in self.intakes]
         own = list(dict.fromkeys(name for names in own_names for name in names))
         tally: Counter[str] = Counter()
-        with table_writer(out, first + own + last, self._units(own_names)) as append:
+        with table_writer(out, first + own + last, units) as append:
             for intake, names in zip(self.intakes, own_names, strict=True):
                 for cells, inputs in intake.pieces():
                     answers = self._tabulator(intake).galaxies(inputs)
@@ -77,19 +77,14 @@ class Files:
     def _tabulator(self, intake: Intake) -> Tabulator:
         return Tabulator(self.inference, intake.question, self.options.quantiles)
 
-    def _units(self, own_names: list[list[str]]) -> dict[str, str]:
-        """Of the tables' own columns, which pass through as they are."""
-        pairs = (
-            zip(names, intake.reader.units, strict=True) for names, intake in zip(own_names, self.intakes, strict=True)
-        )
-        return dict(chain.from_iterable(pairs))
-
-    def _own_names(self, intake: Intake, taken: list[str]) -> list[str]:
+    def _own_names(self, intake: Intake, taken: list[str], units: dict[str, str]) -> list[str]:
+        """Files share a column only if they state the same unit for it. `units` collects those of the output."""
         names: dict[str, str] = {}
-        for name in intake.reader.names:
-            names[_unused(name, names.keys() | taken)] = name
+        for name, unit in zip(intake.reader.names, intake.reader.units, strict=True):
+            in_other_units = {other for other, theirs in units.items() if theirs != unit}
+            names[new := _unused(name, names.keys() | taken | in_other_units)], units[new] = name, unit
         if changes := ", ".join(f"{old!r} as {new!r}" for new, old in names.items() if new != old):
-            self.options.notify(f"{intake.reader.name}: to keep the column names distinct, the output has {changes}.")
+            self.options.notify(f"{intake.reader.name}: to keep names and units distinct, the output has {changes}.")
         return list(names)
 
     def _label(self) -> list[str]:

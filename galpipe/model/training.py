@@ -18,7 +18,7 @@ from galpipe.model.fitting import assemble
 from galpipe.model.model import Model
 from galpipe.model.training_set import TrainingSet
 from galpipe.nn.borrowing import borrowed_device
-from galpipe.nn.recipe import Settings, recipe_named
+from galpipe.nn.recipe import FAST, Settings, recipe_named
 from galpipe.nn.trainer import Report
 from galpipe.tables.galaxies import Source
 from galpipe.tables.survey import SurveySource
@@ -119,6 +119,8 @@ def _tuned_settings(tuned: str | PathLike[str] | Model, scope: Scope) -> Setting
         tuned = Model.load(tuned if Path(tuned).is_file() else paths.model(scope.manifest.work, str(tuned)))
     if tuned.card.task.recipe != scope.task.recipe:
         raise GalpipeError(f"Those settings were tuned for the {tuned.card.task.recipe} recipe. Train with that one.")
+    if not tuned.card.systematics and scope.task.recipe == FAST.name:
+        raise GalpipeError("Those settings were tuned for an earlier fast recipe. Launch the study again.")
     return tuned.card.settings
 
 

@@ -153,6 +153,17 @@ def stated_in(metadata: Mapping[Any, Any]) -> dict[str, Any]:
     }
 
 
+def redshift_column(reader: TableReader) -> int | None:
+    """`redshift`, or `z` in lower case: Z is a metallicity. Beside x and y, or r and i, z is something else."""
+    if (index := reader.find("redshift")) is not None:
+        return index
+    names = [split_label(label)[0] for label in reader.names]
+    is_something_else = {"x", "y"} <= set(names) or {"r", "i"} <= set(names)
+    return (
+        names.index("z") if "z" in names and not is_something_else and not reader.is_ignored(names.index("z")) else None
+    )
+
+
 def piece_rows(names: Collection[str]) -> int:
     return PIECE_CELLS // max(len(names), 15)
 

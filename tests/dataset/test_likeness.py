@@ -32,7 +32,7 @@ def mock():
     table = {"Mstar": mass, "e_Mstar [dex]": 0.05 * 10**quality, "e_Vmax [dex]": 0.03 * 10 ** (quality - 0.4 * m)}
     table["Vmax"] = np.where(rng.random(ROWS) < 0.3 - 0.2 * m, np.nan, speed)
     table |= {"SFR": np.maximum(rate, threshold), "l_SFR": np.where(rate < threshold, "<", ""), "e_SFR": 0.1 * rate}
-    likeness = read_likeness(pd.DataFrame(table), None, COLUMNS, 1e7, 0, print)
+    likeness = read_likeness(pd.DataFrame(table), None, COLUMNS, 1e7, [0], print)
 
     observation = Observation.of(Task(suites=("any",)), list(COLUMNS.values()), 1e7).like(likeness)
     seen, _ = observation(galaxies(rng), rng.standard_normal)

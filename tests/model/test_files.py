@@ -253,3 +253,11 @@ def test_a_catalogs_own_omega_b_is_used_and_never_contradicted(home, tmp_path, p
     assert_same_answers(stated, told)
     with pytest.raises(GalpipeError, match=r"Omega_b is given as 0\.06, but .* states 0\.04"):
         predicted(tmp_path / "groups.hdf5", model=tmp_path / "told", given=["Omega_b=0.06"])
+
+
+def test_files_share_a_column_only_if_they_state_one_unit_for_it(home, galaxies, table, tmp_path):
+    Table.from_pandas(galaxies.eval("Vmax = 1000 * Vmax"), units={"Vmax": "m/s"}).write(tmp_path / "slow.ecsv")
+    predict(home / "model", [table, tmp_path / "slow.ecsv"], tmp_path / "out.ecsv", ["sigma_8=0.8"])
+    found = Table.read(tmp_path / "out.ecsv")
+    assert (found["Vmax"].unit, found["Vmax.1"].unit) == (None, "m/s")
+    np.testing.assert_allclose(*found["Omega_m_mean"].reshape(2, -1), rtol=1e-4)

@@ -126,6 +126,10 @@ def test_an_explanation_adds_up_and_names_the_property_that_knows(single, unseen
     ("options", "message"),
     [
         ({"quantiles": [16]}, "between 0 and 1"),
+        ({"quantiles": 0.5}, "a list"),
+        ({"same_code": {"Omega_b": 0.049}}, "given="),
+        ({"given": "Omega_b=0.049"}, "a dict"),
+        ({"prior": {"Omega_m": 0.3}}, "needs a mean"),
         ({"prior": "flat"}, "no prior 'flat'"),
         ({"prior": {"h": (0.7, 0.1)}}, "names h"),
         ({"prior": {"Omega_m": (0.3, 0)}}, "above zero"),

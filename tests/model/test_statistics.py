@@ -40,10 +40,10 @@ def test_an_average_has_covariance_b_plus_w_over_n(size):
 
 def test_a_variance_that_falls_with_the_catalogs_size_is_recovered():
     count = KNOTS[torch.randint(len(KNOTS), (40_000, 1))]
-    terms = torch.cat([torch.ones_like(count), knot_weights(count)], 1)[:, None]
+    terms = torch.cat([torch.ones_like(count), torch.randn(len(count), 5), knot_weights(count)], 1)[:, None]
     true = 0.01 + 1 / count
-    fitted = Variance.fit(terms, true * torch.randn_like(true).square(), count.max())
-    assert torch.allclose(fitted(terms), true, rtol=0.06)
+    fitted = Variance.fit(terms, true * torch.randn_like(true).square(), count.max(), 1000)
+    assert (fitted(terms) / true).log().square().mean().sqrt() < 0.04
 
 
 def test_the_transport_gives_one_gaussian_the_others_covariance():

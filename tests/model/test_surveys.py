@@ -81,6 +81,16 @@ def test_a_limit_a_noisy_value_a_precise_one_and_a_negative_one_each_get_their_o
     assert rows["Omega_m_mean"][:4].nunique() == 4 and "far larger than any in training" in rows["reason"][4]
 
 
+def test_an_error_of_zero_is_an_unknown_one(alike, table):
+    zero, unknown = (alike.predict(table[:50].assign(**{"e_Vmax [dex]": error})) for error in (0.0, np.nan))
+    pd.testing.assert_series_equal(zero["Omega_m_std"], unknown["Omega_m_std"])
+
+
+def test_a_table_at_another_redshift_is_refused_before_training(store, table):
+    with pytest.raises(GalpipeError, match=r"is at z = 1\.00, not z = 0.*--z"):
+        galpipe.train(store, "Astrid", like=table.assign(z=1.0))
+
+
 def test_a_model_never_ignores_errors_or_limits(model, store, test):
     galaxies = test[:100]
     with pytest.raises(GalpipeError, match=r"Vmax has errors of about 0\.043 dex.*exact values.*--like"):

@@ -58,6 +58,8 @@ def test_a_signed_column_of_ones_own_is_learnt_from():
     frame["colour"] = frame["Omega_m"] - 0.3 + rng.normal(0, 0.02, 10_000)
     model = galpipe.train(frame, split="0-139,140-159,160-199")
     scores = galpipe.score(model, frame.query("simulation >= 160"), same_code=True).iloc[0]
+    with pytest.raises(GalpipeError, match="160 of these simulations"):
+        galpipe.score(model, frame)
     assert scores["rmse"] == pytest.approx(0.02, rel=0.15) and scores["chi2"] == pytest.approx(1, abs=0.3)
 
 

@@ -15,6 +15,9 @@ from galpipe.nn.prior import Prior
 
 KNOTS = torch.tensor([1.0, 3, 10, 30, 100, 300, 1000], dtype=torch.float64)  # catalog sizes to interpolate between
 SCORING_STEPS = 100
+SLOPES = [1, 2, 4, 5]  # b, c, e and f among a variance's coefficients
+SLOPE_PULL = 500  # over the number of simulations: how many of them it is worth
+FEW_SIMULATIONS = 25  # a variance that is measured on n simulations is raised by 1 + (this / n)^2
 
 
 @dataclass(frozen=True)
@@ -27,14 +30,16 @@ class Variance:
     coefficients: Tensor  # (parameters, 6 + knots)
 
     @classmethod
-    def fit(cls, terms: Tensor, squares: Tensor, largest: Tensor) -> Self:
-        """Gaussian maximum likelihood by Fisher scoring, with a weak pull towards zero on all but the constant.
+    def fit(cls, terms: Tensor, squares: Tensor, largest: Tensor, simulations: int) -> Self:
+        """Gaussian maximum likelihood by Fisher scoring, with a pull towards zero on all but the constant.
 
         `terms` has shape (catalogs, parameters, terms), and the `squares` to be predicted (catalogs, parameters).
+        Only the `simulations` behind the catalogs are independent, so the fewer, the harder the slopes are pulled.
         """
         terms, squares = terms.transpose(0, 1), squares.T[..., None]
         penalty = torch.eye(terms.shape[2], dtype=terms.dtype)
         penalty[0, 0] = 0
+        penalty[SLOPES, SLOPES] += SLOPE_PULL * terms.shape[1] / max(simulations, 1) ** 2
         information = terms.mT @ terms + penalty + 1e-9 * torch.eye(len(penalty))
         coefficients = torch.zeros_like(information[..., :1])
         for _ in range(SCORING_STEPS if squares.numel() else 0):
@@ -72,14 +77,14 @@ def fit_error_bar(mocks: Mocks, estimates: Tensor, prior: Prior) -> Variance:
 
     # One member's, from the simulations that it never saw.
     _, subsample = unseen.nonzero(as_tuple=True)
-    of_one_member = Variance.fit(terms[subsample], errors[unseen].square(), pool.count.max())
+    of_one_member = Variance.fit(terms[subsample], errors[unseen].square(), pool.count.max(), mocks.unseen_simulations)
 
     # Only the validation simulations, which no member saw, can tell how much their mean gains on that.
     valid = unseen.all(0)
     pulls = errors[:, valid] / of_one_member(terms[valid]).sqrt()  # (members, subsamples, parameters)
     near = knot_weights(pool.count[valid])  # (subsamples, knots)
     together, alone = pulls.mean(0).square().T @ near, pulls.square().mean(0).T @ near
-    return of_one_member.scaled((together + 1) / (alone + 1))
+    return of_one_member.scaled((together + 1) / (alone + 1) * (1 + (FEW_SIMULATIONS / mocks.unseen_simulations) ** 2))
 
 
 def fit_correlations(mocks: Mocks, estimates: Tensor, variance: Variance, prior: Prior) -> Tensor:
@@ -133,7 +138,10 @@ class DispersionTest:
     def fit(cls, mocks: Mocks, prior: Prior, passing: float, least_excess: float) -> Self:
         pool = mocks.subsamples[mocks.subsamples.count[:, 0] > 1]
         expected = Variance.fit(
-            variance_terms(pool, pool.average("mu"), prior), pool.dispersion, mocks.parents.count.max()
+            variance_terms(pool, pool.average("mu"), prior),
+            pool.dispersion,
+            mocks.parents.count.max(),
+            len(mocks.simulation.unique()),
         )
         thresholds = _thresholds(_excess(expected, pool, prior), pool.count, passing)
         return cls(expected, thresholds.clamp(min=np.log(least_excess)))

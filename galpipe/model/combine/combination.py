@@ -49,8 +49,7 @@ class Combination:
         correlations = fit_correlations(mocks, estimates, variance, prior)
         population = PopulationTest.fit(mocks, strictness.typical)
         dispersion = DispersionTest.fit(mocks, prior, strictness.unmixed, strictness.least_excess)
-        unseen = mocks.simulation[mocks.unseen.any(0)].unique()
-        return cls(estimator, variance, correlations, population, dispersion, torch.tensor(len(unseen)))
+        return cls(estimator, variance, correlations, population, dispersion, torch.tensor(mocks.unseen_simulations))
 
     def __call__(self, pool: Pool, prior: Prior) -> Gaussian:
         """It holds only for a catalog that passes both tests, and only if the combination is `calibrated`."""

@@ -47,6 +47,11 @@ class Mocks:
         parents = subsamples[: len(first_rows)]
         return cls(parents, truth, simulation, is_training, unseen, subsamples, parent_of, singles, parent[rows])
 
+    @property
+    def unseen_simulations(self) -> int:
+        """How many some member never trained on."""
+        return len(self.simulation[self.unseen.any(0)].unique())
+
     def shares(self, used: Tensor) -> Tensor:
         """Each parent's part in each of several fits, from whether it is `used` there: (fits, parents, 1)."""
         count = self.parents.count
