@@ -21,6 +21,7 @@ from tests.catalog import trees
 
 NOISE = {"Vmax": 0.03, "Zstar": 0.04, "Mg": 0.06}
 WIDTH = sum(noise**-2 for noise in NOISE.values()) ** -0.5  # of the posterior, away from the prior's edges
+ZERO_POINTS = (2, -2, 9)
 OFFSET = 0.05
 GALAXIES = 150
 
@@ -37,13 +38,22 @@ JOB = {
 }
 
 
+def exact_posterior(galaxies):
+    """The mean and the standard deviation, under the uniform prior."""
+    signals = np.log10(galaxies[list(NOISE)].to_numpy(float)) - ZERO_POINTS
+    estimate, grid = np.average(signals, axis=1, weights=np.array([*NOISE.values()]) ** -2), np.linspace(0.1, 0.5, 801)
+    weights = np.exp(-0.5 * ((grid - estimate[:, None]) / WIDTH) ** 2)
+    mean, square = (weights @ grid**power / weights.sum(1) for power in (1, 2))
+    return mean, np.sqrt(square - mean**2)
+
+
 def add_suite(work, suite, numbers, offset=0.0, snapshot=90, z=0.0):
     raw = work / f"raw {suite} {z} {offset}"
     trees.write_table(raw / trees.TABLE.replace("Astrid", suite))
     for number in numbers:
         rng = np.random.default_rng([number, snapshot, len(suite)])
         columns = trees.subhalos(rng, GALAXIES) | {"Mstar": 10 ** rng.uniform(9, 10, GALAXIES)}
-        for (name, noise), zero_point in zip(NOISE.items(), (2, -2, 9), strict=True):
+        for (name, noise), zero_point in zip(NOISE.items(), ZERO_POINTS, strict=True):
             columns[name] = 10 ** rng.normal(zero_point + trees.omega_m(number) + offset, noise, GALAXIES)
         path = raw / trees.SET.replace("Astrid", suite) / f"LH_{number}" / f"groups_{snapshot:03d}.hdf5"
         trees.write_catalog(path, columns, trees.omega_m(number), z)

@@ -22,7 +22,7 @@ from galpipe.report.build import build_report
 from galpipe.report.density import LogScale
 from galpipe.report.latex import latex
 from galpipe.report.published import beside_the_paper
-from tests.analysis.planted import OFFSET, WIDTH, copy_of, finished_campaign
+from tests.analysis.planted import OFFSET, WIDTH, copy_of, exact_posterior, finished_campaign
 from tests.catalog.trees import listing
 from tests.conftest import require, run
 
@@ -90,7 +90,12 @@ def test_figures_show_the_planted_offset(work):
 def test_figures_show_the_planted_coverage(work):
     coverage = numbers(work, "extra/checks-one").query("panel == 'coverage'").eval("gap = nominal - share")
     gap = coverage.groupby("sample")["gap"].agg(lambda gaps: gaps.abs().max())
-    assert gap["Astrid LH z=0"] < 0.08 < 0.4 < gap["SIMBA LH z=0"]  # near the prior's edges, errors are not Gaussian
+    assert gap["SIMBA LH z=0"] > 0.4
+    # A test simulation lies at the prior's edge, where even the exact posterior's pulls are not Gaussian.
+    own, galaxies = coverage.query("sample == 'Astrid LH z=0'"), Results(work).predictions("one", "Astrid LH z=0")
+    mean, std = exact_posterior(galaxies)
+    nominal = normal_share(np.abs(galaxies["Omega_m"].to_numpy() - mean) / std)
+    assert list(own["share"]) == pytest.approx([np.mean(nominal < level) for level in own["nominal"]], abs=0.03)
     under = numbers(work, "fig05").query("sample == 'Astrid LH z=0' and chi2_from == 0")
     assert list(under["share"]) == pytest.approx(normal_share(np.sqrt([4, 5, 7, 10])), abs=0.02)
 
@@ -212,8 +217,7 @@ def test_the_search_is_reported_with_its_gain(work):
 
 
 def test_the_latex_tables_and_the_references_compile_and_text_stays_text(work, tmp_path):
-    if not shutil.which("pdflatex"):
-        pytest.skip("needs pdflatex")
+    require(shutil.which("pdflatex"), "pdflatex")
     hostile = r"[x] \input{absent} 50% & $a_b^c# ~"
     mine = latex(tables.TextTable("Mine", hostile, [{"*": hostile}, {"*": hostile}]), synthetic=False)
     made = [path.read_text() + r"\clearpage" for path in sorted((work / "report/tables").iterdir())]
