@@ -31,6 +31,7 @@ from galpipe.nn.trainer import Trainer
 from galpipe.tables.galaxies import Notify, Source
 
 STEPS, RATE, BATCH = 250, 3e-3, 128  # each member's batch has that many new galaxies, and as many old ones
+MOST_VIEWS = 25  # of each new galaxy, or a small table would be learnt by heart
 GIVEN_WIDTH, TARGET_WIDTH = 0.3, 1.0  # of the new galaxies' jitter, in each parameter's spread
 FOLDS = 3
 OLD_ROWS = 150_000  # training galaxies that are replayed, and that calibrate the combination
@@ -38,7 +39,7 @@ CHECKED_ROWS = 2000
 # A code may behave otherwise away from its n known simulations. These were set with CAMELS-IllustrisTNG 1P in view.
 FEW_FOR_ALL = 0.07  # this share of the prior, over sqrt(n), is added to every sigma
 FEW_FOR_GALAXIES = 0.5  # a galaxy's variance grows by 1 + this / n
-FEW_FOR_POPULATION = 3  # and the d^2 that a catalog may have, likewise
+FEW_FOR_TESTS = 3  # and the d^2 and the dispersion that a catalog may have, likewise
 
 
 def adapt(
@@ -100,7 +101,7 @@ class Adapter:
             answer,
             error_factor=excess.sqrt(),
             shared_error=torch.full_like(excess, FEW_FOR_ALL / math.sqrt(simulations)),
-            combination=answer.combination.loosened(excess, population=1 + FEW_FOR_POPULATION / simulations),
+            combination=answer.combination.loosened(excess, tests=1 + FEW_FOR_TESTS / simulations),
         )
 
     def _left_out_chi2(self, new: Galaxies) -> Tensor:
@@ -135,7 +136,7 @@ class Adapter:
             return Batch(torch.cat([replayed.x, new_x], 1), torch.cat([replayed.y, new_y], 1), torch.cat(weights, 1))
 
         examples = Examples(old.train.thinned(OLD_ROWS), new.thinned(CHECKED_ROWS), old.prior, view)
-        epochs = STEPS * BATCH / len(examples.train)
+        epochs = min(STEPS * BATCH, MOST_VIEWS * len(new)) / len(examples.train)
         settings = replace(self.card.settings, epochs=epochs, batch=BATCH, learning_rate=RATE)
         trainer = Trainer(examples, settings, replace(FAST, least_epoch_steps=1), self.card.task.seed)
         trainer.network.load_state_dict(self.network.state_dict())

@@ -93,7 +93,7 @@ def test_the_two_commands_as_written(small_raw, tmp_path):
         assert len({trial.user_attrs["worker"] for trial in assert_full(work, 20)}) > 1
         assert not paths.database_address(work).exists()
         shown = page_text(url.replace("/?", "/dashboard/studies/0/trials?"), tmp_path)
-        assert re.search(r"20\s+Trials", shown) and "learning_rate" in shown, shown[-3000:]
+        assert re.search(r"20\s+Trials", shown) and "jitter" in shown, shown[-3000:]
 
     run("galpipe", "report", cwd=home)
     assert "The report is" in run(*LAUNCH, "--trials", 22, "--wait", cwd=home)

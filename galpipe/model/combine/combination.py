@@ -60,14 +60,14 @@ class Combination:
         """(catalogs, parameters, parameters)"""
         return torch.einsum("ck,kij->cij", knot_weights(pool.count.clamp(min=1)), self.correlations)
 
-    def loosened(self, variance: Tensor, population: float) -> Self:
-        """For galaxies with `variance` times the mocks', and catalogs with up to `population` times their d^2."""
+    def loosened(self, variance: Tensor, tests: float) -> Self:
+        """For galaxies with `variance` times the mocks', and catalogs with up to `tests` times what passes."""
         factors = variance.double()[:, None]
         return replace(
             self,
             variance=self.variance.scaled(factors ** (1 / (1 + (KNOTS - 1) / 10))),  # it averages away
-            population=replace(self.population, thresholds=self.population.thresholds + math.log(population)),
-            dispersion=replace(self.dispersion, expected=self.dispersion.expected.scaled(factors)),
+            population=replace(self.population, thresholds=self.population.thresholds + math.log(tests)),
+            dispersion=replace(self.dispersion, expected=self.dispersion.expected.scaled(factors * tests)),
         )
 
     @property
