@@ -3,8 +3,8 @@
 from galpipe.campaign.job import StudySpec
 from galpipe.campaign.study import StudyPlan
 
-# Core-seconds for one galaxy in one epoch of one member, averaged over a search's trials. The fast recipe's are for each
-# epoch of its defaults, which a search lengthens about threefold.
+# Core-seconds for one galaxy in one epoch of one member, averaged over a search's trials.
+# The fast recipe's are for each epoch of its defaults, which a search lengthens about threefold.
 TRIAL_SECONDS = {"fast": 8e-6, "paper": 1.4e-4}
 FINAL_SECONDS = {"fast": 4e-5, "paper": 1.4e-4}
 
