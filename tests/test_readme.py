@@ -20,7 +20,7 @@ def test_the_commands_and_the_example(tmp_path):
     galaxies, catalog = pd.read_csv(tmp_path / "galaxies.csv"), pd.read_csv(tmp_path / "catalog.csv")
     assert catalog["n_galaxies"].tolist() == [len(galaxies)] and galaxies["Omega_m_mean"].between(0.1, 0.5).all()
     assert "in_distribution" in run(
-        sys.executable, "-c", "import pandas; pandas.options.display.width = 200\n" + example, cwd=tmp_path
+        sys.executable, "-c", "import pandas; pandas.options.display.max_columns = None\n" + example, cwd=tmp_path
     )
 
 

@@ -122,7 +122,7 @@ def test_a_small_campaign_asks_for_few_workers_by_default(work, tmp_path, sbatch
         return int(re.search(r"Workers: (\d+) on Slurm", said)[1])
 
     (tmp_path / "bin/squeue").write_text("#!/bin/sh\n")
-    assert workers(4, 200) == 1 < workers(5000, 1000) < workers(10_000, 10_000) == 16
+    assert workers(4, 200) == 1 < workers(2000, 1000) < workers(10_000, 10_000) == 16
 
 
 def test_a_job_with_nothing_to_run_names_one_that_fits(work):
