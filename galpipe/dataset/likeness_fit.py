@@ -14,7 +14,7 @@ from galpipe.dataset.likeness import LEAST_ERROR, LOWER, UPPER, Likeness, Measur
 from galpipe.errors import GalpipeError
 from galpipe.tables.galaxies import Notify, Source, open_galaxies, read_numbers
 from galpipe.tables.survey import SurveySource
-from galpipe.tables.table import TableReader, as_numbers, redshift_column
+from galpipe.tables.table import TableReader, as_numbers, describe_assumed, redshift_column
 
 FIT_ROWS = 20_000
 RIDGE = 2.0  # pulls each slope towards zero as strongly as this many galaxies, a dex away, would
@@ -39,8 +39,7 @@ def read_likeness(
     _require_redshift(reader, redshifts)
     table = read_numbers(reader, offered, redshifts[0], notify).astype(float)
     if units := reader.assumed_units(offered):
-        listed = ", ".join(f"{name} in {unit}" for name, unit in units.items())
-        notify(f"{reader.name}: no unit is stated, so galpipe takes {listed}.")
+        notify(f"{reader.name}: {describe_assumed(units)}.")
     if "Mstar" not in table:
         raise GalpipeError(
             f"{reader.name} has no column for Mstar. Name it in a survey file: `galpipe inspect` drafts one."

@@ -29,7 +29,7 @@ from galpipe.tables.galaxies import (
     read_pieces,
 )
 from galpipe.tables.survey import SurveySource
-from galpipe.tables.table import Cells, TableReader, as_numbers, redshift_column
+from galpipe.tables.table import Cells, TableReader, as_numbers, describe_assumed, redshift_column
 
 FEW_ROWS = 10  # so few galaxies straight from a simulation may well be untypical
 
@@ -122,8 +122,7 @@ class Intake:
     def assumptions(self) -> Iterator[str]:
         """What was taken for granted, in sentences that follow the source's name."""
         if units := self.reader.assumed_units(_wanted(self.domain)):
-            listed = ", ".join(f"{name} in {unit}" for name, unit in units.items())
-            yield f"no unit is stated, so galpipe takes {listed}"
+            yield describe_assumed(units)
         for name in self.reader.parameters.keys() & self.domain.card.given:
             yield f"the catalog's own {name} is used"
         card, numbers = self.domain.card, no_numbers(self.reader, _wanted(self.domain), self.domain.card.z)

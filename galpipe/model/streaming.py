@@ -7,14 +7,13 @@ from pathlib import Path
 from typing import Self
 
 import pandas as pd
-import pyarrow as pa
 
 from galpipe.errors import GalpipeError
 from galpipe.model import grouping
 from galpipe.model.columns import FLAG_COLUMNS, Tabulator
 from galpipe.model.inference import Inference
 from galpipe.model.intake import Intake, Options, state_assumptions
-from galpipe.tables.output import table_writer
+from galpipe.tables.output import as_columns, table_writer
 
 
 @dataclass(frozen=True)
@@ -52,7 +51,7 @@ class Files:
             for intake, names in zip(self.intakes, own_names, strict=True):
                 for cells, inputs in intake.pieces():
                     answers = self._tabulator(intake).galaxies(inputs)
-                    added = _as_arrays(self._with_source(answers, intake)[first + last])
+                    added = as_columns(self._with_source(answers, intake)[first + last])
                     append(added | dict(zip(names, cells, strict=True)))
                     tally.update(_count(answers))
         return +tally
@@ -66,7 +65,7 @@ class Files:
         answers = pd.concat(parts).rename_axis("group").reset_index().astype({"group": "str"})
         first = ["file"] * (by is None or len(parts) > 1)
         last = [*answers.columns.drop(["file", "group", "synthetic"]), *self._label()]
-        columns = _as_arrays(answers)
+        columns = as_columns(answers)
         if by is not None:
             first.append(_unused(by, first + last))
             columns[first[-1]] = columns["group"]
@@ -103,11 +102,6 @@ def _count(answers: pd.DataFrame) -> dict[str, int]:
     reasons, typical = answers["reason"], int((~answers["outlier"]).sum())
     counts = {str(reason): count for reason, count in reasons.value_counts().items()}
     return {"typical": typical, "outlier": counts.pop("", 0) - typical} | counts
-
-
-def _as_arrays(frame: pd.DataFrame) -> dict[str, pa.Array]:
-    table = pa.Table.from_pandas(frame, preserve_index=False, nthreads=1)
-    return {name: table[name].combine_chunks() for name in table.column_names}
 
 
 def _unused(name: str, taken: Collection[str]) -> str:

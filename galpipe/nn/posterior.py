@@ -1,7 +1,6 @@
 """What a network says of the parameters, scaled to [0, 1]."""
 
 import math
-from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Protocol, Self
 
@@ -58,12 +57,6 @@ class Gaussian:
     def from_outputs(cls, outputs: Tensor) -> Self:
         mean, spread = outputs.chunk(2, dim=-1)
         return cls(0.5 + 0.3 * mean, MIN_STD + 0.2 * functional.softplus(spread))
-
-    @classmethod
-    def cat(cls, parts: Iterable[Posterior]) -> Self:
-        """The moments of the galaxies of all the parts."""
-        means, stds = zip(*((part.mean, part.std) for part in parts), strict=True)
-        return cls(torch.cat(means, dim=-2), torch.cat(stds, dim=-2))
 
     def log_prob(self, parameters: Tensor) -> Tensor:
         return (-0.5 * ((parameters - self.mean) / self.std).square() - self.std.log() - LOG_ROOT_TWO_PI).sum(-1)

@@ -2,7 +2,6 @@
 
 import hashlib
 from collections.abc import Collection, Iterable, Iterator
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -13,20 +12,6 @@ from galpipe.store.manifest import Dataset, Manifest, StoredSimulation
 from galpipe.store.shards import read_shard
 
 SIGNATURE_GALAXIES = 3
-
-
-def load(
-    work: Path | str,
-    suite: str,
-    set: str | None = None,
-    z: float = 0.0,
-    *,
-    mass_cut: float | None = None,
-    simulations: Iterable[int] | None = None,
-) -> pd.DataFrame:
-    """`load_dataset`, for a dataset that is found by its suite, set and redshift."""
-    manifest = Manifest.read(work)
-    return load_dataset(manifest, manifest.find(suite, set, z), simulations=simulations, mass_cut=mass_cut)
 
 
 def load_dataset(

@@ -62,10 +62,15 @@ def table_writer(
     return _spooled(path, names, units or {}, write)
 
 
+def as_columns(frame: pd.DataFrame) -> dict[str, pa.Array]:
+    """As a writer appends them."""
+    table = pa.Table.from_pandas(frame, preserve_index=False, nthreads=1)
+    return {name: table[name].combine_chunks() for name in table.column_names}
+
+
 def write_frame(path: Path, frame: pd.DataFrame) -> None:
-    table = pa.Table.from_pandas(frame, preserve_index=False)
-    with table_writer(path, table.column_names) as append:
-        append({name: table[name].combine_chunks() for name in table.column_names})
+    with table_writer(path, list(frame.columns)) as append:
+        append(as_columns(frame))
 
 
 @contextmanager

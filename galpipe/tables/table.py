@@ -164,6 +164,11 @@ def redshift_column(reader: TableReader) -> int | None:
     )
 
 
+def describe_assumed(units: Mapping[str, str]) -> str:
+    """What `TableReader.assumed_units` found, to follow the table's name."""
+    return "no unit is stated, so galpipe takes " + ", ".join(f"{name} in {unit}" for name, unit in units.items())
+
+
 def piece_rows(names: Collection[str]) -> int:
     return PIECE_CELLS // max(len(names), 15)
 

@@ -17,8 +17,8 @@ from galpipe.catalog.remote.server import Mirror
 from galpipe.catalog.remote.slim import FIELDS, fetch_slim
 from galpipe.catalog.subfind import read_catalog
 from galpipe.cli.fetch import fetch
+from galpipe.dataset.sources import load
 from galpipe.errors import GalpipeError
-from galpipe.store.load import load
 from tests.catalog.nginx import serve, wait_for, write_like_arepo
 from tests.conftest import run
 

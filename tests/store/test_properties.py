@@ -12,8 +12,9 @@ from hypothesis import strategies as st
 from galpipe import GalpipeError, paths
 from galpipe.catalog.properties import KNOWN, Property
 from galpipe.catalog.subfind import read_catalog
+from galpipe.dataset.sources import load
 from galpipe.store.choice import catalog_properties
-from galpipe.store.load import load, signatures
+from galpipe.store.load import signatures
 from galpipe.store.manifest import Manifest
 from tests.catalog.trees import NAMES, catalog, listing, subhalos, write_chunks, write_tree
 from tests.conftest import run

@@ -11,7 +11,8 @@ from hypothesis import strategies as st
 from galpipe import GalpipeError, paths
 from galpipe.catalog.parameters import number_simulations
 from galpipe.catalog.properties import KNOWN, Property
-from galpipe.store.load import load, load_dataset, signatures
+from galpipe.dataset.sources import load
+from galpipe.store.load import load_dataset, signatures
 from galpipe.store.manifest import Manifest
 from galpipe.store.request import Request
 from galpipe.store.table import in_memory, ingest_table
