@@ -8,6 +8,7 @@ import sys
 import time
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
@@ -17,6 +18,7 @@ Size = Literal["small", "real", "tenfold"]
 SIZES: tuple[Size, ...] = ("small", "real", "tenfold")
 SPLIT = "0-767,768-799,800-895"
 GALPIPE = (sys.executable, "-m", "galpipe")
+RELEASE = "c2734eb"  # 0.1.0
 
 
 class Cost(NamedTuple):
@@ -77,10 +79,21 @@ class Bench:
             command(sys.executable, self.data / "make_tree.py", tree, "--subhalos", 19000, *options)
         return tree
 
-    def work(self, size: Size) -> Path:
+    @cached_property
+    def release(self) -> Path:
+        """The source of the last release. A command that is run with this as its `cwd` imports that galpipe."""
+        folder, archive = self.fresh("release"), self.scratch / "release.tar"
+        command("git", "archive", "--output", archive, RELEASE, cwd=Path(__file__).parents[1])
+        folder.mkdir()
+        command("tar", "--extract", "--file", archive, cwd=folder)
+        command(sys.executable, "-m", "compileall", "galpipe", cwd=folder)
+        return folder
+
+    def work(self, size: Size, of_release: bool = False) -> Path:
         """A work folder that holds the ingested tree."""
-        command(*GALPIPE, "ingest", self.raw(size), "--work", self.scratch / f"work-{size}")
-        return self.scratch / f"work-{size}"
+        work = self.scratch / f"work-{size}{'-release' * of_release}"
+        command(*GALPIPE, "ingest", self.raw(size), "--work", work, cwd=self.release if of_release else None)
+        return work
 
     def _write_tenfold(self, path: Path) -> None:
         import h5py
