@@ -40,11 +40,3 @@ def with_interval(row: pd.Series, metric: str) -> str:
 def with_removed(row: pd.Series) -> pd.Series:
     removed = {"removed": 1 - row["kept"], "removed_low": 1 - row["kept_high"], "removed_high": 1 - row["kept_low"]}
     return pd.concat([row, pd.Series(removed)])
-
-
-def counted(count: int, noun: str) -> str:
-    """
-    >>> counted(1, "simulation"), counted(1200, "simulation")
-    ('1 simulation', '1,200 simulations')
-    """
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"

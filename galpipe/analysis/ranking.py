@@ -1,6 +1,6 @@
 """The ranking of properties (Figure 3) as a stage that resumes. It needs no model."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import fields
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -21,6 +21,7 @@ from galpipe.dataset.task import leading
 from galpipe.errors import GalpipeError
 from galpipe.files import fingerprint, read_json, write_json
 from galpipe.nn.recipe import Settings
+from galpipe.wording import Notify
 
 NETWORK_ONLY = {"recipe", "seed", "systematics", *(field.name for field in fields(Settings))}
 
@@ -65,15 +66,15 @@ def rank(
     return rank_scope(scope_of(work_or_table, options | {"select": select, "split": split}, "rank"))
 
 
-def rank_scope(scope: Scope, say: Callable[[str], object] = lambda progress: None) -> pd.DataFrame:
+def rank_scope(scope: Scope, notify: Notify = lambda progress: None) -> pd.DataFrame:
     """Kept in the work folder, where there is one."""
     if not scope.manifest.in_memory:
-        return _rank(scope, ranking_path(scope.manifest.work, ranking_key(scope)), say)
+        return _rank(scope, ranking_path(scope.manifest.work, ranking_key(scope)), notify)
     with TemporaryDirectory() as folder:
-        return _rank(scope, Path(folder, "ranking.parquet"), say)
+        return _rank(scope, Path(folder, "ranking.parquet"), notify)
 
 
-def _rank(scope: Scope, path: Path, say: Callable[[str], object]) -> pd.DataFrame:
+def _rank(scope: Scope, path: Path, notify: Notify) -> pd.DataFrame:
     if path.exists():
         return read_table(path)
     task, data = scope.task, TrainingData.read(scope).observed_once()
@@ -90,7 +91,7 @@ def _rank(scope: Scope, path: Path, say: Callable[[str], object]) -> pd.DataFram
         by_simulation = np.bincount(simulation, search.squared_errors(fit.trees, fit.properties, test))
         steps.append({"properties": fit.properties, "valid_rmse": fit.rmse, "test_errors": by_simulation.tolist()})
         write_json(checkpoint, {"steps": steps}, FORMAT)
-        say(f"Chose {len(steps)} of {len(task.properties)} sets")
+        notify(f"Chose {len(steps)} of {len(task.properties)} sets")
 
     table = _tabulate(steps, np.bincount(simulation)).assign(
         parameter=parameter,

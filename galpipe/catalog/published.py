@@ -1,6 +1,5 @@
 """The text files of Villaescusa-Navarro et al. 2022: a suite's galaxies, and the rows of each simulation."""
 
-import re
 from array import array
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -14,7 +13,6 @@ from galpipe.catalog.properties import PROPERTIES, Property
 from galpipe.catalog.text import Dialect
 from galpipe.errors import GalpipeError
 
-GALAXIES = re.compile(r"galaxies_(?P<suite>.+)_z=(?P<z>\d+\.\d+)\.txt")
 COLUMNS = ("Mg", "Mstar", "MBH", "Mt", "Vmax", "sigma_v", "Zg", "Zstar", "SFR", "J", "V", "Rstar", "Rt", "Rmax")
 KPC_PER_MPC = 1e3
 MAX_RADIUS = 5  # Mpc/h: no subhalo of a 25 Mpc/h simulation comes near it

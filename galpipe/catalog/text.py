@@ -5,7 +5,7 @@ import gzip
 import io
 import re
 import zlib
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import partial
@@ -38,7 +38,10 @@ class Dialect:
     commented: bool = False  # the header began with a #
 
     def split(self, line: str) -> list[str]:
-        line = " ".join(line.split()) if self.separator == WHITESPACE else line
+        if self.separator == WHITESPACE:
+            if '"' not in line:
+                return line.split()
+            line = " ".join(line.split())
         return [cell.strip() for cell in next(csv.reader([line], delimiter=self.separator, skipinitialspace=True))]
 
     def number(self, cell: str) -> float:
@@ -91,12 +94,12 @@ def sniff(path: Path, known: Callable[[str], object]) -> Dialect:
     lines = lines[: filled[-1]] if filled else lines
     dialect = _header(lines, known) or _headless(lines)
     columns = [index for index, name in enumerate(dialect.names) if known(name)]
-    cells = (
+    cells = [
         cell
         for _, row in islice(dialect.rows(path), HEAD)
         for index, cell in enumerate(row)
         if index in columns or not columns
-    )
+    ]
     return replace(dialect, decimal=_decimal_mark(path, cells))
 
 
@@ -157,11 +160,11 @@ def _headless(lines: list[str]) -> Dialect:
     return Dialect(next((separator for separator in ";,|" if separator in row), WHITESPACE))
 
 
-def _decimal_mark(path: Path, cells: Iterable[str]) -> str:
-    numbers = [cell for cell in cells if _WITH_COMMA.fullmatch(cell) or _WITH_POINT.fullmatch(cell)]
-    with_comma = [cell for cell in numbers if "," in cell]
+def _decimal_mark(path: Path, cells: list[str]) -> str:
+    with_comma = [cell for cell in cells if "," in cell and _WITH_COMMA.fullmatch(cell)]
     if not with_comma:
         return "."
+    numbers = (cell for cell in cells if _WITH_COMMA.fullmatch(cell) or _WITH_POINT.fullmatch(cell))
     plain = next((cell for cell in numbers if not _THOUSANDS.fullmatch(cell)), None)
     if plain is None:
         raise GalpipeError(

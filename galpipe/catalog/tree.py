@@ -5,15 +5,16 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import cache
+from itertools import islice
 from pathlib import Path
 
 from galpipe.catalog.layout import SET, SUITES, VOLUME, canonical_suite, name_key, table_folders, table_path
 from galpipe.catalog.parameters import simulation_name
-from galpipe.catalog.published import GALAXIES
 from galpipe.errors import GalpipeError
 
 MAX_DEPTH = 7  # folders below the raw tree's root; the public tree has 5
 VOLUME_FOLDER = re.compile(r"L\d+n\d+")
+PUBLISHED_FILE = re.compile(r"galaxies_(?P<suite>.+)_z=(?P<z>\d+\.\d+)\.txt")
 GENERIC_FOLDERS = ("fofsubfind", "sims")
 
 
@@ -93,7 +94,7 @@ def find_holdings(raw: Path) -> list[Holding]:
 
     for path in _walk(Path(os.path.normpath(raw.absolute())), MAX_DEPTH, set()):
         home = path.parent
-        if match := GALAXIES.fullmatch(path.name):
+        if match := PUBLISHED_FILE.fullmatch(path.name):
             holding(canonical_suite(match["suite"]), "LH", home).published[path] = float(match["z"])
         elif name := simulation_name(path.name):
             holding(suite_of(home), name.partition("_")[0], home).folders.setdefault(name, []).append(path)
@@ -103,6 +104,11 @@ def find_holdings(raw: Path) -> list[Holding]:
             "Name the folder of CAMELS catalogs, or fill this one with `galpipe fetch`."
         )
     return [holdings[key] for key in sorted(holdings)]
+
+
+def holds_more_than(raw: Path, simulations: int) -> bool:
+    """Whether the tree has more simulation folders than that. The search ends as soon as it is known."""
+    return any(islice(_walk(raw.absolute(), MAX_DEPTH, set()), simulations, None))
 
 
 def _entries(folder: Path) -> list[Path]:
@@ -116,7 +122,7 @@ def _entries(folder: Path) -> list[Path]:
 def _walk(path: Path, depth: int, seen: set[Path]) -> Iterator[Path]:
     """Simulation folders and published galaxy files. Links are followed, each target once."""
     if not os.path.isdir(path):  # noqa: PTH112 (Path.is_dir raises for a link into a private folder)
-        if GALAXIES.fullmatch(path.name):
+        if PUBLISHED_FILE.fullmatch(path.name):
             yield path
     elif simulation_name(path.name):
         yield path

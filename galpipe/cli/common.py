@@ -1,12 +1,11 @@
 """What all commands share: their folders, and how a fault reaches the user."""
 
-import sys
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from galpipe.errors import GalpipeError, explain
+from galpipe.process import as_command
 
 RAW = Path("data")
 WORK = Path("work")
@@ -22,7 +21,5 @@ SiteFile = Annotated[
 
 def run(app: typer.Typer) -> None:
     app.pretty_exceptions_enable = False
-    try:
+    with as_command():
         app()
-    except (GalpipeError, OSError) as error:
-        sys.exit(f"error: {explain(error)}")

@@ -6,10 +6,13 @@ from typing import Annotated
 
 import typer
 
-from galpipe.cli.common import RAW, WORK, Raw, Work
+from galpipe.cli.common import RAW, WORK, Raw, SurveyFile, Work
 from galpipe.errors import GalpipeError
+from galpipe.options import split_commas
 from galpipe.store.choice import catalog_properties
 from galpipe.store.request import Request
+
+DEFAULT_RANKS = "one a core, at most 8 outside a job; none for a few catalogs"
 
 
 def ingest(
@@ -31,7 +34,7 @@ def ingest(
     ] = False,
     prune: Annotated[bool, typer.Option("--prune", help="Drop simulations whose catalogs or rows are gone.")] = False,
     ranks: Annotated[
-        int | None, typer.Option(min=1, max=1024, help="MPI ranks to start: one a core, at most 8 outside a job.")
+        int | None, typer.Option(min=1, max=1024, help="MPI ranks to start.", show_default=DEFAULT_RANKS)
     ] = None,
     properties: Annotated[
         list[str] | None,
@@ -44,10 +47,21 @@ def ingest(
         list[str] | None,
         typer.Option(help="A table's parameters.", show_default="the columns that are constant in each simulation"),
     ] = None,
+    survey: SurveyFile = None,
 ) -> None:
     """Read CAMELS catalogs, or a table, into the work folder's store. Also runs under mpiexec or srun."""
     request = Request(
-        raw, work, suite or (), set or (), z or (), mass_cut, skip_bad, prune, _items(properties), _items(parameters)
+        raw,
+        work,
+        suites=suite or (),
+        sets=set or (),
+        redshifts=z or (),
+        mass_cut=mass_cut,
+        skip_bad=skip_bad,
+        prune=prune,
+        properties=split_commas(properties or ()),
+        parameters=split_commas(parameters or ()),
+        survey=survey,
     )
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that the ranks end with this process
     if raw.is_file():
@@ -59,13 +73,11 @@ def ingest(
 
     if parameters and raw.is_dir():
         raise GalpipeError("--parameters is for tables. Drop it: catalogs take all those of their parameter table.")
+    if survey and raw.is_dir():
+        raise GalpipeError("--survey is for tables. Drop it: catalogs have SUBFIND's names and units.")
     catalog_properties(request.properties)  # refuses a mistake once, before any rank starts
     if not start(request, ranks):
         raise typer.Exit(1)
-
-
-def _items(options: list[str] | None) -> list[str]:
-    return [item.strip() for option in options or () for item in option.split(",") if item.strip()]
 
 
 def start_ingest(raw: Path, work: Path) -> None:

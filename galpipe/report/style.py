@@ -8,12 +8,12 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from galpipe.analysis.formatting import counted
 from galpipe.analysis.metrics import FEWEST_SIMULATIONS
 from galpipe.analysis.results import Evaluation, Results, ScoredTest
 from galpipe.plot.canvas import MARK_COLOUR
 from galpipe.plot.labels import plain, symbol
 from galpipe.report.layout import lay_out
+from galpipe.wording import counted
 
 MARKERS = "os^DvPX*<>"
 SYNTHETIC = "Synthetic galaxies from a toy model: not a physical result."

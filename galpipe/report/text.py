@@ -4,11 +4,11 @@ from collections.abc import Iterator
 from pathlib import Path
 
 import pandas as pd
-import pyarrow as pa
 
-from galpipe.analysis.formatting import NAMES, counted, number, with_interval
+from galpipe.analysis.formatting import NAMES, number, with_interval
 from galpipe.analysis.metrics import FEWEST_SIMULATIONS
-from galpipe.tables.output import csv_writer
+from galpipe.tables.output import as_columns, csv_writer
+from galpipe.wording import counted
 
 
 def ranking_lines(ranking: pd.DataFrame) -> Iterator[str]:
@@ -42,5 +42,4 @@ def comparison_lines(comparison: pd.DataFrame) -> Iterator[str]:
 
 def write_csv(path: Path, table: pd.DataFrame) -> None:
     with csv_writer(path, list(table.columns)) as append:
-        for batch in pa.Table.from_pandas(table, preserve_index=False).combine_chunks().to_batches():
-            append(dict(zip(batch.column_names, batch.columns, strict=True)))
+        append(as_columns(table))

@@ -22,6 +22,12 @@ _IDENTIFIER = re.compile(r"(?i:(.*[_ ])?(id|index|idx)|unnamed.*|__index_level_\
 _LOGARITHM = re.compile(r"mag|dex|log")
 
 
+def column_names(reader: TableReader) -> list[str]:
+    """Each column's name without its unit, or else the name that the survey file gives it."""
+    renamed = {reader.find(name): name for name in reader.survey.sections}
+    return [renamed.get(index, split_label(label)[0]) for index, label in enumerate(reader.names)]
+
+
 @dataclass
 class Roles:
     properties: dict[str, Property] = field(default_factory=dict)  # by galpipe's name
@@ -51,9 +57,8 @@ class Columns:
             raise GalpipeError(f"{self.reader.name}: {min(both)} cannot be both a property and a parameter.")
         listed = {name.lower() for name in (*roles.properties, *roles.parameters.values(), *used, *RESERVED)}
 
-        for index, label in enumerate(self.reader.names):
-            name = split_label(label)[0]
-            if not name or name.lower() in listed or label.endswith(".mask"):
+        for index, name in enumerate(column_names(self.reader)):
+            if not name or name.lower() in listed or self.reader.names[index].endswith(".mask"):
                 continue
             match self._judge(index, name):
                 case Property() as definition if not properties:
@@ -77,6 +82,10 @@ class Columns:
 
     def _judge(self, index: int, name: str) -> Property | str:
         """The column's definition as a property, or "parameter", or why it is left out."""
+        if self.reader.is_ignored(index):
+            return "ignored by the survey file"
+        if any(name in section.error_columns for section in self.reader.survey.sections.values()):
+            return "errors"
         if known := known_property(name):
             return known
         if parameter_name(name) in USUAL_PARAMETERS:
@@ -93,15 +102,15 @@ class Columns:
         has_pairs = by_simulation.ngroups < len(values)  # with one galaxy each, every column is constant
         if has_pairs and (by_simulation.min() == by_simulation.max()).all():
             is_one_flag = np.ptp(values) == 0 and values[0] in (0, 1)
-            return self._own_property(index, None) if is_one_flag else "parameter"
+            return self._own_property(index, name) if is_one_flag else "parameter"
         is_whole = (values == np.round(values)).all()
         if is_whole and by_simulation.size().max() >= MIN_IDENTIFIERS and by_simulation.nunique().sum() == len(values):
             return "whole numbers that never repeat"
-        return self._own_property(index, None)
+        return self._own_property(index, name)
 
-    def _own_property(self, index: int, logarithmic: bool | None) -> Property:
+    def _own_property(self, index: int, name: str, logarithmic: bool | None = None) -> Property:
         """By default it is logarithmic, unless it is signed, a flag, or a logarithm already."""
-        name, unit = split_label(self.reader.names[index])[0], self.reader.unit(index)
+        unit = self.reader.survey.section(name).unit or self.reader.unit(index)
         if logarithmic is None:
             values = column_numbers(self.reader, self.cells, index)[0][self.rows]
             values = values[~unusable(Property(name, logarithmic=False), values)]
@@ -117,11 +126,12 @@ class Columns:
                 listed += [known for known in PROPERTIES.values() if self.reader.find(known.name) is not None]
             else:
                 index = self._position(name)
-                listed.append(known_property(name) or self._own_property(index, logarithmic))
+                spelling = column_names(self.reader)[index]
+                listed.append(known_property(name) or self._own_property(index, spelling, logarithmic))
         return {definition.name: definition for definition in listed}
 
     def _listed_parameters(self, names: Sequence[str]) -> dict[str, str]:
-        columns = [split_label(label)[0] for label in self.reader.names]
+        columns = column_names(self.reader)
         by_spelling = {parameter_name(column): column for column in columns}
         listed: dict[str, str] = {}
         for name in names:

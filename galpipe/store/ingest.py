@@ -13,63 +13,57 @@ from galpipe.store.blocks import Block, Built
 from galpipe.store.manifest import Dataset
 from galpipe.store.plan import IngestPlan, Update
 from galpipe.store.request import Request
-from galpipe.store.shards import BLOCK
 from galpipe.store.world import World
-from galpipe.store.writing import Say, commit, locked_store
+from galpipe.store.writing import commit, locked_store
+from galpipe.wording import Notify, counted
 
 PROGRESS_SECONDS = 2
 
 
-def ingest(request: Request, world: World | None = None, say: Say = print) -> None:
+def ingest(request: Request, world: World | None = None, notify: Notify = print) -> None:
     """Bring the store up to date with the raw tree. Every rank of `world` calls this."""
     with world or World() as world:
         if world.rank:
             world.serve()
             return
-        with _planned(request, say) as plan:
-            _carry_out(plan, world, say)
+        with _planned(request, notify) as plan:
+            _carry_out(plan, world, notify)
 
 
-def ingest_if_quick(request: Request, say: Say = print) -> bool:
-    """Ingest in this process if that is quicker than starting ranks; otherwise change nothing and return False."""
-    with _planned(request, say) as plan:
-        if quick := plan.changed <= BLOCK:
-            _carry_out(plan, World(), say)
-    return quick
+def ingest_if_few(request: Request, most_catalogs: int, notify: Notify = print) -> bool:
+    """Ingest in this process if at most so many catalogs are to be read; otherwise change nothing and return False."""
+    with _planned(request, notify) as plan:
+        if few := plan.changed <= most_catalogs:
+            _carry_out(plan, World(), notify)
+    return few
 
 
 @contextmanager
-def _planned(request: Request, say: Say) -> Iterator[IngestPlan]:
+def _planned(request: Request, notify: Notify) -> Iterator[IngestPlan]:
     """The plan, which stays true while this holds the store's lock."""
     holdings = find_holdings(request.raw)
-    with locked_store(request.work, say) as stored:
+    with locked_store(request.work, notify) as stored:
         yield IngestPlan.of(request, holdings, stored)
 
 
-def _carry_out(plan: IngestPlan, world: World, say: Say) -> None:
+def _carry_out(plan: IngestPlan, world: World, notify: Notify) -> None:
     request = plan.request
     for note in plan.notes:
-        say(note)
-    results = _build(plan.blocks, world, say)
+        notify(note)
+    results = _build(plan.blocks, world, notify)
     remaining = iter(results)
     datasets = [_dataset(update, list(islice(remaining, len(update.blocks))), request) for update in plan.updates]
     datasets = [dataset for dataset in datasets if dataset.shards]
-    _judge(plan.faults + [fault for result in results for fault in result.faults], datasets, request, say)
+    _stop_at_faults(plan.faults + [fault for result in results for fault in result.faults], datasets, request, notify)
     commit(request.work, list(plan.stored.values()), datasets)
     for dataset in datasets:
-        say(dataset.describe())
+        notify(dataset.describe())
     read = sum(result.read for result in results)
-    done = (
-        f"Read {_counted(read, 'catalog')} on {_counted(world.size, 'rank')}" if read else "No catalog had to be read"
-    )
-    say(f"{done}; {paths.store(request.work)} is up to date.")
+    done = f"Read {counted(read, 'catalog')} on {counted(world.size, 'rank')}" if read else "No catalog had to be read"
+    notify(f"{done}; {paths.store(request.work)} is up to date.")
 
 
-def _counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}" if count == 1 else f"{count:,} {noun}s"
-
-
-def _build(blocks: list[Block], world: World, say: Say) -> list[Built]:
+def _build(blocks: list[Block], world: World, notify: Notify) -> list[Built]:
     results: dict[int, Built] = {}
     done, total = 0, sum(map(len, blocks))
     last_report = time.monotonic()
@@ -77,7 +71,7 @@ def _build(blocks: list[Block], world: World, say: Say) -> list[Built]:
         results[index] = result
         done += len(blocks[index])
         if time.monotonic() - last_report > PROGRESS_SECONDS:
-            say(f"{done:,} of {total:,} catalogs ({done / total:.0%})")
+            notify(f"{done:,} of {total:,} catalogs ({done / total:.0%})")
             last_report = time.monotonic()
     return [results[index] for index in range(len(blocks))]
 
@@ -104,11 +98,11 @@ def _dataset(update: Update, results: list[Built], request: Request) -> Dataset:
     return replace(update.dataset, values=values, shards=shards)
 
 
-def _judge(faults: list[str], datasets: list[Dataset], request: Request, say: Say) -> None:
-    """Stop at faults, all listed at once, unless they may be skipped and something is left."""
+def _stop_at_faults(faults: list[str], datasets: list[Dataset], request: Request, notify: Notify) -> None:
+    """They are all listed at once. Ingest goes on only if they may be skipped and something is left."""
     faults = list(dict.fromkeys(faults))
-    listing = "".join(f"\n  {fault}" for fault in faults)
-    count = f"{_counted(len(faults), 'fault')} in {request.raw}"
+    listing = "".join(f"\n  {line}" for line in _grouped(faults))
+    count = f"{counted(len(faults), 'fault')} in {request.raw}"
     if faults and not datasets:
         raise GalpipeError(f"Nothing could be ingested, for {count}:{listing}")
     if faults and not request.skip_bad:
@@ -117,4 +111,14 @@ def _judge(faults: list[str], datasets: list[Dataset], request: Request, say: Sa
             "left, or add --skip-bad to go on without them."
         )
     if faults:
-        say(f"Skipped {count}:{listing}")
+        notify(f"Skipped {count}:{listing}")
+
+
+def _grouped(faults: list[str]) -> Iterator[str]:
+    """One line for all the catalogs that lack the same field. A damaged one keeps its own, to be found by."""
+    alike: dict[str, list[str]] = {}
+    for fault in faults:
+        missing_field = fault.partition(".hdf5 lacks ")[2]
+        alike.setdefault(missing_field or fault, []).append(fault)
+    for first, *others in alike.values():
+        yield f"{first} The same holds for {counted(len(others), 'more catalog')}." if others else first

@@ -1,9 +1,11 @@
 """What one ingest is asked to do."""
 
+import json
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from pathlib import Path
+from typing import Self
 
 from galpipe.errors import GalpipeError
 
@@ -22,6 +24,7 @@ class Request:
     prune: bool = False
     properties: Sequence[str] = ()  # as `store.choice` reads them. By default each dataset's earlier ones, or the 14
     parameters: Sequence[str] = ()  # a table's columns
+    survey: Path | None = None  # how to read a table
 
     def __post_init__(self) -> None:
         if self.mass_cut is not None and not LOWEST_CUT <= self.mass_cut <= HIGHEST_CUT:
@@ -30,10 +33,10 @@ class Request:
             if not 0 <= z < math.inf:
                 raise GalpipeError(f"A redshift is 0 or more; {z:g} cannot be meant.")
 
-    def arguments(self) -> list[str]:
-        """As `galpipe ingest` takes them."""
-        cuts = [self.mass_cut] if self.mass_cut else []
-        options = {"work": [self.work], "suite": self.suites, "set": self.sets, "z": self.redshifts, "mass-cut": cuts}
-        options |= {"properties": self.properties}
-        flags = ["--skip-bad"] * self.skip_bad + ["--prune"] * self.prune
-        return [*(f"--{name}={value}" for name in options for value in options[name]), *flags, "--", str(self.raw)]
+    def to_json(self) -> str:
+        return json.dumps(asdict(self), default=str)
+
+    @classmethod
+    def from_json(cls, text: str) -> Self:
+        values = json.loads(text)
+        return cls(**values | {name: Path(values[name]) for name in ("raw", "work", "survey") if values[name]})

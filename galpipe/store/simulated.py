@@ -15,13 +15,13 @@ from galpipe.catalog.parameters import check_density, number_simulations, simula
 from galpipe.catalog.properties import PROPERTIES, Property
 from galpipe.catalog.subfind import FLAG
 from galpipe.errors import GalpipeError
-from galpipe.store.columns import Columns, Roles
+from galpipe.store.columns import Columns, Roles, column_names
 from galpipe.store.manifest import Dataset, Entry, Shard, StoredSimulation
 from galpipe.store.request import Request
 from galpipe.store.shards import galaxy_digest
-from galpipe.store.writing import Say
 from galpipe.tables.galaxies import column_numbers, read_numbers, stated_redshift
-from galpipe.tables.table import TableReader, as_text, split_label
+from galpipe.tables.table import TableReader, as_text
+from galpipe.wording import Notify
 
 MSTAR = {"Mstar": PROPERTIES["Mstar"]}
 LEAST_MASS = 1e5  # Msun/h: under any simulation's largest, and over any in units of 1e10 or as a logarithm
@@ -37,16 +37,16 @@ class Galaxies(NamedTuple):
 class SimulatedTable:
     """The whole table, in memory. Its rows may come in any order."""
 
-    def __init__(self, reader: TableReader, request: Request, say: Say) -> None:
+    def __init__(self, reader: TableReader, request: Request, notify: Notify) -> None:
         self.cells = reader.all_cells()
         self.reader = replace(reader, pieces=lambda: iter([self.cells]))
         self.request = request
-        self.say = cache(lambda message: say(message))  # once, however many redshifts there are
+        self.notify = cache(lambda message: notify(message))  # once, however many redshifts there are
         if reader.find("Mstar") is None:
             raise GalpipeError(f"{reader.name} has no Mstar column, which the mass cut needs. Name one Mstar.")
         self.simulation, self.names = self._simulations()
         self.z_column = self._redshift_column()
-        self.mstar = read_numbers(self.reader, MSTAR, 0, self.say)["Mstar"].to_numpy()
+        self.mstar = read_numbers(self.reader, MSTAR, 0, self.notify)["Mstar"].to_numpy()
         self.spurious = self._optional_numbers(FLAG, default=1) == 0
 
     @property
@@ -63,7 +63,7 @@ class SimulatedTable:
                 raise GalpipeError(f"{self.reader.name} has no z column, so it holds one redshift. Give one --z.")
             z = stated_redshift(self.reader, asked[0] if asked else None)
             if z is None:
-                self.say(f"{self.reader.name} states no redshift, so it is taken to be 0; --z gives another.")
+                self.notify(f"{self.reader.name} states no redshift, so it is taken to be 0; --z gives another.")
             return {round(z or 0.0, 2): np.arange(len(self.simulation))}
 
         exact = self._optional_numbers(self.z_column, default=0).astype(float)
@@ -103,7 +103,7 @@ class SimulatedTable:
         values = self._parameter_values(roles, rows)
         ranges = {name: (float(values[name].min()), float(values[name].max())) for name in roles.parameters}
         subhalo = self._subhalo_numbers(rows)
-        numbers = read_numbers(self.reader, roles.properties, z, self.say)
+        numbers = read_numbers(self.reader, roles.properties, z, self.notify)
         with np.errstate(over="ignore"):  # too large for float32 becomes infinite, and is reported as such
             properties = np.array([numbers[name].to_numpy()[rows] for name in roles.properties], np.float32)
 
@@ -161,7 +161,7 @@ class SimulatedTable:
 
     def _redshift_column(self) -> str | None:
         """Z is a metallicity unless every name is in capitals, and z beside x and y is a position."""
-        names = [split_label(label)[0] for label in self.reader.names]
+        names = [name for index, name in enumerate(column_names(self.reader)) if not self.reader.is_ignored(index)]
         if all(map(str.isupper, names)):
             names = [name.lower() for name in names]
         if self.reader.find("redshift") is not None:
@@ -189,6 +189,10 @@ class SimulatedTable:
         numbers, first, inverse = np.unique(self.simulation[rows], return_index=True, return_inverse=True)
         table = {}
         for name, column in roles.parameters.items():
+            if self.reader.survey.section(column).model_fields_set - {"column"}:
+                raise GalpipeError(
+                    f"{self.reader.survey.name}: [{column}] is a parameter, so it takes only `column`. Drop the rest."
+                )
             values = self._optional_numbers(column, default=np.nan)[rows]
             if len(gaps := np.flatnonzero(~np.isfinite(values))):
                 raise GalpipeError(
@@ -222,7 +226,7 @@ class SimulatedTable:
                 "galaxies with --skip-bad."
             )
         if faults:
-            self.say(f"{self.reader.name}: {summary}. They are skipped.")
+            self.notify(f"{self.reader.name}: {summary}. They are skipped.")
         return galaxies & ~bad.any(axis=0)
 
     def _check_masses(self, roles: Roles, properties: np.ndarray) -> None:

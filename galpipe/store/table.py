@@ -15,8 +15,9 @@ from galpipe.store.manifest import Dataset, Manifest
 from galpipe.store.request import Request
 from galpipe.store.shards import BLOCK, write_shard
 from galpipe.store.simulated import Galaxies, SimulatedTable
-from galpipe.store.writing import Say, commit, locked_store
+from galpipe.store.writing import commit, locked_store
 from galpipe.tables.galaxies import Source, open_galaxies
+from galpipe.wording import Notify
 
 DEFAULT_SET = "LH"  # the one that commands and jobs take when none is named
 NOWHERE = Path(os.devnull)  # the work folder of galaxies in memory
@@ -25,21 +26,21 @@ _NAME = re.compile(r"[^\W_]([\w .+-]{0,58}[\w+])?")
 _HEADER = KNOWN | {name: Property(name) for name in ("simulation", "Omega_m")}  # how a text table's header is known
 
 
-def ingest_table(request: Request, say: Say = print) -> None:
+def ingest_table(request: Request, notify: Notify = print) -> None:
     """Store the table `request.raw` as the suite that `request` names."""
     if len(request.suites) != 1 or len(request.sets) > 1:
         raise GalpipeError(f"{request.raw} is a table, which is stored as one suite and set. Give one --suite NAME.")
     _check_names(request)
-    table = SimulatedTable(open_galaxies(request.raw, _HEADER, notify=say), request, say)
-    with locked_store(request.work, say) as stored:
-        parts = _datasets(table, request, stored, say)
+    table = SimulatedTable(open_galaxies(request.raw, _HEADER, survey=request.survey, notify=notify), request, notify)
+    with locked_store(request.work, notify) as stored:
+        parts = _datasets(table, request, stored, notify)
         for dataset, _ in parts:
             _check_replacement(dataset, stored, request)
         datasets = [_written(part, request.work) for part in parts]
         commit(request.work, stored, datasets)
     for dataset in datasets:
-        say(dataset.describe())
-    say(f"{paths.store(request.work)} is up to date.")
+        notify(dataset.describe())
+    notify(f"{paths.store(request.work)} is up to date.")
 
 
 def in_memory(
@@ -51,7 +52,7 @@ def in_memory(
     *,
     properties: Sequence[str] = (),
     parameters: Sequence[str] = (),
-    say: Say = print,
+    notify: Notify = print,
 ) -> Manifest:
     """What `ingest_table` would store, with nothing written. `load_dataset` reads it as it reads a store.
 
@@ -68,8 +69,8 @@ def in_memory(
         parameters=parameters,
     )
     _check_names(request)
-    table = SimulatedTable(open_galaxies(source, _HEADER, notify=say), request, say)
-    parts = _datasets(table, request, [], say)
+    table = SimulatedTable(open_galaxies(source, _HEADER, notify=notify), request, notify)
+    parts = _datasets(table, request, [], notify)
     return Manifest(NOWHERE, [part.dataset for part in parts], {part.dataset.label: part.simulations for part in parts})
 
 
@@ -83,7 +84,7 @@ def _check_names(request: Request) -> None:
             )
 
 
-def _datasets(table: SimulatedTable, request: Request, stored: list[Dataset], say: Say) -> list[Galaxies]:
+def _datasets(table: SimulatedTable, request: Request, stored: list[Dataset], notify: Notify) -> list[Galaxies]:
     of_suite = [dataset for dataset in stored if name_key(dataset.suite) == name_key(request.suites[0])]
     suite = of_suite[0].suite if of_suite else canonical_suite(request.suites[0])
     set = request.sets[0].upper() if request.sets else table.camels_set or DEFAULT_SET
@@ -92,11 +93,11 @@ def _datasets(table: SimulatedTable, request: Request, stored: list[Dataset], sa
 
     redshifts = table.redshifts()
     roles = table.roles(mass_cut)
-    say(f"{table.reader.name} is read as follows; --properties and --parameters choose otherwise.")
+    notify(f"{table.reader.name} is read as follows; --properties and --parameters choose otherwise.")
     for line in roles.describe():
-        say(line)
+        notify(line)
     if assumed := table.reader.assumed_units(roles.properties):
-        say(f"  units assumed: {', '.join(f'{name} in {unit}' for name, unit in assumed.items())}")
+        notify(f"  units assumed: {', '.join(f'{name} in {unit}' for name, unit in assumed.items())}")
     return [table.galaxies(suite, set, z, rows, mass_cut, roles) for z, rows in redshifts.items()]
 
 

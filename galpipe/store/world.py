@@ -128,9 +128,9 @@ class World:
         for rank in self._waiting:
             self._communicator.send(None, rank)
 
-    def share(self, function: Callable[[Item], Result], jobs: Sequence[Item]) -> Iterator[tuple[int, Result]]:
-        """Each job's index and result, as they come. A failure is raised once every rank has stopped."""
-        numbered = list(enumerate(jobs))
+    def share(self, function: Callable[[Item], Result], items: Sequence[Item]) -> Iterator[tuple[int, Result]]:
+        """Each item's index and result, as they come. A failure is raised once every rank has stopped."""
+        numbered = list(enumerate(items))
         for rank in self._waiting:
             self._communicator.send((function, numbered[rank :: self.size]), rank)
         working, self._waiting = self.size, range(0)
@@ -157,11 +157,11 @@ class World:
                     time.sleep(POLL_SECONDS)
 
 
-def _outcomes(function: Callable[[Item], Result], jobs: list[tuple[int, Item]]) -> Iterator[tuple[int, Result] | str]:
+def _outcomes(function: Callable[[Item], Result], items: list[tuple[int, Item]]) -> Iterator[tuple[int, Result] | str]:
     """Numbered results, and then why they ended: "" if all were done."""
     try:
-        for index, job in jobs:
-            yield index, function(job)
+        for index, item in items:
+            yield index, function(item)
     except (GalpipeError, OSError) as error:
         yield explain(error)
     else:

@@ -1,18 +1,17 @@
 """Changing the store: one writer at a time, and the manifest last."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
 from galpipe import paths
 from galpipe.store.manifest import Dataset, Manifest
 from galpipe.store.shards import NAME
-
-Say = Callable[[str], None]
+from galpipe.wording import Notify
 
 
 @contextmanager
-def locked_store(work: Path, say: Say) -> Iterator[list[Dataset]]:
+def locked_store(work: Path, notify: Notify) -> Iterator[list[Dataset]]:
     """The store's datasets, which nobody else changes until the block ends."""
     from filelock import Timeout  # slow to import, and only rank 0 needs it
 
@@ -23,7 +22,7 @@ def locked_store(work: Path, say: Say) -> Iterator[list[Dataset]]:
     try:
         held = lock.acquire(blocking=False)
     except Timeout:
-        say(f"Another ingest is writing to {work}; waiting for it to end.")
+        notify(f"Another ingest is writing to {work}; waiting for it to end.")
         held = lock.acquire()
     with held:
         yield Manifest.read(work).datasets if paths.manifest(work).exists() else []

@@ -57,7 +57,7 @@ def add_suite(work, suite, numbers, offset=0.0, snapshot=90, z=0.0):
             columns[name] = 10 ** rng.normal(zero_point + trees.omega_m(number) + offset, noise, GALAXIES)
         path = raw / trees.SET.replace("Astrid", suite) / f"LH_{number}" / f"groups_{snapshot:03d}.hdf5"
         trees.write_catalog(path, columns, trees.omega_m(number), z)
-    ingest(Request(raw, work), say=lambda line: None)
+    ingest(Request(raw, work), notify=lambda line: None)
 
 
 @cache

@@ -18,8 +18,8 @@ pytestmark = pytest.mark.slow
 TASK = Task.parse(STUDY, "task")
 
 
-def ranked(work, say=print, **changes):
-    return ranking.rank_scope(scope_of(work, STUDY | changes, "test"), say)
+def ranked(work, notify=print, **changes):
+    return ranking.rank_scope(scope_of(work, STUDY | changes, "test"), notify)
 
 
 class Killed(BaseException):

@@ -66,7 +66,7 @@ def test_the_same_names_fetch_ingest_and_load_a_set(tree, tmp_path, suite, label
 
 def test_a_whole_tree_gives_each_set_its_own_table_and_its_zooms_are_passed_over(tree, tmp_path):
     said = []
-    ingest(Request(tree, tmp_path), say=said.append)
+    ingest(Request(tree, tmp_path), notify=said.append)
     found = {f"{dataset.suite} {dataset.set}": dataset.fixed["Omega_m"] for dataset in Manifest.read(tmp_path).datasets}
     assert found == {label: omega_m for label, (*_, omega_m) in SETS.items()}
     assert "zoom GZ28: passed over, as zooms of single halos." in said

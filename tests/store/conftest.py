@@ -22,7 +22,7 @@ def ingested(raw, work):
 
     def call(source=raw, **options):
         said = []
-        ingest(Request(source, work, **options), say=said.append)
+        ingest(Request(source, work, **options), notify=said.append)
         return "\n".join(said)
 
     return call

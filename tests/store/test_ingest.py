@@ -68,6 +68,15 @@ def test_all_faults_come_in_one_error_and_can_be_skipped(raw, work, ingested):
     assert list(sample(work).counts) == [2, 5, 40, 41]
 
 
+def test_a_field_that_every_catalog_lacks_is_listed_once(raw, ingested):
+    catalog(raw, 41).write_text("<html>")
+    with pytest.raises(GalpipeError) as caught:
+        ingested(properties=["SubhaloWindMass"])
+    _, lacking, damaged = str(caught.value).splitlines()
+    assert "LH_0/groups_090.hdf5 lacks Subhalo/SubhaloWindMass" in lacking and "for 3 more catalogs" in lacking
+    assert "LH_41/groups_090.hdf5 is a web page" in damaged
+
+
 def test_a_snapshot_with_no_good_file_is_a_fault(raw, ingested):
     catalog(raw, 0, snapshot=44).write_text("<html>")
     with pytest.raises(GalpipeError, match=r"groups_044\.hdf5 is a web page"):

@@ -16,6 +16,7 @@ import pytest
 from galpipe import load, paths
 from galpipe.store import start
 from galpipe.store.manifest import Manifest
+from galpipe.store.request import Request
 from tests.catalog.trees import catalog, omega_m, subhalos, write_catalog, write_tree
 from tests.conftest import require, run
 
@@ -30,7 +31,6 @@ def wait_for(condition):
         time.sleep(0.05)
 
 
-@pytest.mark.slow
 def test_any_number_of_ranks_gives_the_real_galaxies(real_data, tmp_path):
     raw = tmp_path / "raw"
     run(sys.executable, real_data / "make_tree.py", raw, "--subhalos", 700)
@@ -44,7 +44,6 @@ def test_any_number_of_ranks_gives_the_real_galaxies(real_data, tmp_path):
             np.testing.assert_allclose(frame[name], values[:], rtol=3e-7)
 
 
-@pytest.mark.slow
 def test_plain_ingest_starts_ranks_without_a_path_or_srun_and_passes_its_options_on(raw, work):
     catalog(raw, 1).write_text("<html>")
     job = {"SLURM_JOB_ID": "1", "SLURM_JOBID": "1", "SLURM_NODELIST": "localhost", "SLURM_NTASKS": "1"}
@@ -54,6 +53,17 @@ def test_plain_ingest_starts_ranks_without_a_path_or_srun_and_passes_its_options
     catalog(raw, 0).touch()
     assert "on 3 ranks" in run(*INGEST, *options, "--skip-bad", env=environment)
     assert len(load(work, "Astrid")) == 48
+
+
+def test_ranks_are_started_unasked_only_for_many_catalogs(raw, work, monkeypatch, capfd):
+    monkeypatch.setattr(start, "cores", lambda: 2)
+    monkeypatch.setattr(start, "FEW_CATALOGS", 5)
+    for added, expected in (([], "Read 5 catalogs on 1 rank"), (range(3, 9), "Read 6 catalogs on 2 ranks")):
+        write_tree(raw, added)
+        assert start.start(Request(raw, work))
+        assert expected in capfd.readouterr().out
+    assert start.start(Request(raw, work / "afresh"))
+    assert "Read 11 catalogs on 2 ranks" in capfd.readouterr().out
 
 
 @pytest.mark.parametrize(("job", "ranks"), [({}, 8), ({"SLURM_JOB_ID": "1"}, 64)])
@@ -73,7 +83,6 @@ def test_an_error_on_rank_0_ends_every_rank(tmp_path, work):
     assert run("mpiexec", "-n", 3, *INGEST, tmp_path / "absent", "--work", work, status=1).count("error:") == 1
 
 
-@pytest.mark.slow
 def test_a_bug_on_one_rank_ends_every_rank():
     script = """
 from galpipe.store.world import World
@@ -116,7 +125,6 @@ def repair(raw):
 
 
 @pytest.mark.parametrize("end", ["a rank is killed", "SIGINT", "SIGTERM"])
-@pytest.mark.slow
 def test_an_ingest_cut_short_leaves_the_earlier_store_and_is_resumed(raw, work, ingested, end):
     ingested()
     with stalled_ingest(raw, work) as (process, rank):
@@ -132,7 +140,6 @@ def test_an_ingest_cut_short_leaves_the_earlier_store_and_is_resumed(raw, work, 
     assert len(list(work.rglob("*.h5"))) == 4
 
 
-@pytest.mark.slow
 def test_a_second_ingest_waits_for_the_first(raw, work, ingested):
     ingested()
     with stalled_ingest(raw, work) as (_, rank):
@@ -155,7 +162,6 @@ def small_disk(tmp_path):
     run("umount", disk)
 
 
-@pytest.mark.slow
 def test_a_full_disk_leaves_the_earlier_store_and_is_resumed(raw, small_disk):
     command = ("mpiexec", "-n", 2, *INGEST, raw, "--work", small_disk)
     run(*command)

@@ -178,7 +178,36 @@ def test_tables_and_catalogs_never_replace_each_other(frame, work, stored, inges
         stored(frame, "Astrid")
 
 
+SURVEY = """
+ignore = ["V"]
+[simulation]
+column = "run"
+[Omega_m]
+column = "matter"
+[Mstar]
+column = "logM"
+unit = "dex(Msun/h)"
+error = "dM"
+[colour]
+column = "g-r"
+"""
+
+
 @pytest.mark.slow
+def test_a_survey_file_gives_a_table_galpipes_names_and_units(frame, tmp_path, work):
+    expected = frame.assign(colour=frame.SFR - 1)
+    own = expected.rename(columns={"simulation": "run", "Omega_m": "matter", "colour": "g-r"})
+    own.assign(logM=np.log10(own.Mstar), dM=0.1, V=-20).drop(columns="Mstar").to_csv(tmp_path / "t.csv")
+    (tmp_path / "survey.toml").write_text(SURVEY)
+    command = ("galpipe", "ingest", "t.csv", "--suite", "Mine", "--survey", "survey.toml", "--work", work)
+    assert "dM (errors), V (ignored by the survey file)" in run(*command, cwd=tmp_path)
+    pd.testing.assert_frame_equal(load(work), loaded(expected))
+
+    (tmp_path / "survey.toml").write_text(SURVEY.replace('"matter"', '"matter"\nfactor = 0.01'))
+    assert "[Omega_m] is a parameter, so it takes only `column`" in run(*command, cwd=tmp_path, status=1)
+    assert "--survey is for tables" in run("galpipe", "ingest", ".", *command[3:], cwd=tmp_path, status=1)
+
+
 @pytest.mark.slow
 def test_the_command_takes_a_table(frame, tmp_path, work):
     frame.to_parquet(tmp_path / "t.parquet")
