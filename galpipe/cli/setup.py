@@ -20,7 +20,7 @@ def init(
         bool, typer.Option("--allow-cpu", help="Ask for GPUs, but let a worker that cannot use one train on its CPUs.")
     ] = False,
 ) -> None:
-    """Write out the job, site and sbatch files, fitted to this cluster. Files that you have edited are kept."""
+    """Write out the job, site and sbatch files, fitted to this cluster. A file is saved before it is changed."""
     from galpipe.cluster.init import write_files
 
     for line in write_files(folder, site, allow_cpu):
@@ -62,6 +62,7 @@ def ingest_job(context: typer.Context, site: SiteFile = None) -> None:
 
 
 def database_job(work: Work = WORK, site: SiteFile = None) -> None:
+    """Serve the work folder's database, in the job of slurm/postgres.sh."""
     from galpipe.cluster.database import serve_by_hand
     from galpipe.cluster.site import Site
 
@@ -69,12 +70,14 @@ def database_job(work: Work = WORK, site: SiteFile = None) -> None:
 
 
 def mpi_mode(offered: str) -> None:
+    """Print the mode of `srun --mpi` that suits this Python's MPI, given the output of `srun --mpi=list`."""
     from galpipe.cluster.ingest import launch_mode
 
     print(launch_mode(offered))
 
 
 def find_postgres() -> None:
+    """Print the folder of PostgreSQL's programs, as a job would find it after the site file's setup lines."""
     from galpipe.cluster.postgres import find_programs
 
     print(find_programs())

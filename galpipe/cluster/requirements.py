@@ -29,9 +29,12 @@ def find_postgres(site: Site) -> str:
 def as_in_a_job(site: Site, command: str) -> str:
     """The last line that a shell command prints after the site's setup lines."""
     script = "\n".join([*site.setup, command])
-    done = subprocess.run(["bash", "-c", script], capture_output=True, text=True, timeout=SHELL_SECONDS, input="")
+    keys = " Check setup and python in the site file." if site.setup or site.python else ""
+    try:
+        done = subprocess.run(["bash", "-c", script], capture_output=True, text=True, timeout=SHELL_SECONDS, input="")
+    except subprocess.TimeoutExpired as error:
+        raise GalpipeError(f"Python did not start within {SHELL_SECONDS} s, as a job would start it.{keys}") from error
     if done.returncode:
         said = " ".join(done.stderr.splitlines()[-2:]).replace("error: ", "") or f"The status was {done.returncode}."
-        keys = " Check setup and python in the site file." if site.setup or site.python else ""
         raise GalpipeError(f"{said}{keys}")
     return "".join(done.stdout.splitlines()[-1:])

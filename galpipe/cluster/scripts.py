@@ -13,7 +13,6 @@ from galpipe.cluster.admission import Admission, Misfit
 from galpipe.cluster.site import PLACEMENT, Options, Site
 from galpipe.cluster.submit import warning_signal
 from galpipe.errors import GalpipeError
-from galpipe.files import atomic
 
 SCRIPTS = {"ingest": Path("slurm/ingest.sh"), "database": Path("slurm/postgres.sh")}
 FIRST, LAST = "# >>> `galpipe init` writes these lines from the site file.\n", "# <<<\n"
@@ -22,15 +21,13 @@ OWN_OPTIONS = ("job-name", "output", "open-mode", "dependency", "signal")  # whi
 RENEW = "Run `galpipe init`, which writes the site file's settings into it."
 
 
-def renew(script: Path, stage: str, site: Site) -> bool:
-    """Whether the script has the marked lines, which are then written anew. The rest of it is kept."""
-    before, first, rest = script.read_text().partition(FIRST)
+def fitted(script: str, stage: str, site: Site) -> str | None:
+    """A script's text with its marked lines written anew, and the rest kept. None if it has no such lines."""
+    before, first, rest = script.partition(FIRST)
     _, last, after = rest.partition(LAST)
     if not (first and last):
-        return False
-    with atomic(script, 0o777) as scratch:
-        scratch.write_text("".join([before, FIRST, *(f"{line}\n" for line in _marked(stage, site)), LAST, after]))
-    return True
+        return None
+    return "".join([before, FIRST, *(f"{line}\n" for line in _marked(stage, site)), LAST, after])
 
 
 def commands(stage: str, site: Site) -> str:

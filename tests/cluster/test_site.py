@@ -2,7 +2,7 @@
 
 import pytest
 
-from galpipe.cluster import scripts
+from galpipe.cluster import requirements, scripts
 from galpipe.cluster.fit import UNFITTED
 from galpipe.cluster.limits import Limit, Limits
 from galpipe.cluster.outcome import explain_log
@@ -37,12 +37,18 @@ def test_init_knows_the_site_file_that_comes_with_galpipe_as_unedited():
 
 def test_a_renewed_script_keeps_the_users_lines_and_text_stays_text(tmp_path):
     script = tmp_path / "ingest.sh"
-    script.write_text((ROOT / "slurm/ingest.sh").read_text().replace("# >>>", "#SBATCH --mail-type=END\n# >>>"))
+    text = (ROOT / "slurm/ingest.sh").read_text().replace("# >>>", "#SBATCH --mail-type=END\n# >>>")
     for account in ("first", "a; touch $(b)"):
-        assert scripts.renew(script, "ingest", Site(account=account, setup=["echo loading"], python="echo exit 7 #"))
-    text = script.read_text()
+        text = scripts.fitted(text, "ingest", Site(account=account, setup=["echo loading"], python="echo exit 7 #"))
+    script.write_text(text)
     assert "--mail-type=END" in text and "#SBATCH --account='a; touch $(b)'" in text and "first" not in text
     assert run("bash", script, status=7) == "loading\n"
+
+
+def test_setup_lines_that_hang_are_explained(monkeypatch):
+    monkeypatch.setattr(requirements, "SHELL_SECONDS", 0.1)
+    with pytest.raises(GalpipeError, match=r"did not start.*Check setup"):
+        requirements.find_postgres(Site(setup=["exec sleep 600"]))
 
 
 def test_the_first_holder_of_a_limit_decides_it_as_in_slurm():
