@@ -7,7 +7,7 @@ from typing import Self
 from galpipe import paths
 from galpipe.files import read_json, write_json
 
-FORMAT = 1
+FORMAT = 2  # format 1 counts the interrupted trials among the failed
 
 
 @dataclass(frozen=True)
@@ -19,6 +19,7 @@ class Tally:
     failed: int = 0
     running: int = 0
     best_value: float | None = None
+    interrupted: int = 0  # by a time limit, a kill or a cancel. Each goes on from its checkpoint, as a new trial
 
     @property
     def finished(self) -> int:

@@ -25,6 +25,8 @@ SILENT_SECONDS = 120  # after which a launcher on another machine is taken to be
 
 
 class Launcher(NamedTuple):
+    """The process that launched a campaign. Its start time tells it from a later one with the same number."""
+
     host: str
     pid: int
     started: float
@@ -58,6 +60,8 @@ class Stage:
 
 
 class Launch(BaseModel, frozen=True):
+    """One run of `galpipe launch`, as launch.json records it."""
+
     work: Path
     id: str
     site: Site
@@ -154,13 +158,14 @@ class Launch(BaseModel, frozen=True):
         if self.logs.exists() and not self.ending:  # the first cause is the one that explains the others
             outcome.write(paths.launch_outcome(self.work, self.id))
 
-    def outcome(self) -> Outcome:
+    def outcome(self, queued: list[Queued] | None = None) -> Outcome:
+        """How the campaign stands. `queued` is what `jobs()` has just returned, to save asking Slurm again."""
         if ending := self.ending:
             return ending
         if self.is_copy or self.was_moved:
             how = "copied" if self.is_copy else "moved"
             return Outcome("stopped", f"The folder was {how} from {self.origin} while it ran. Launch again to go on.")
-        if jobs := self.jobs():
+        if jobs := self.jobs() if queued is None else queued:
             if blocked := self._blocked(jobs):
                 return blocked
             if any(job.name != self.job_name("database") for job in jobs):

@@ -2,7 +2,6 @@
 
 from collections import Counter
 from collections.abc import Iterator
-from contextlib import suppress
 from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
@@ -17,9 +16,13 @@ from galpipe.cluster.slurm import Queued, SlurmError
 def status(work: Path) -> dict[str, Any]:
     if not (launch := Launch.last(work)):
         return {"state": "not launched", "cause": f"Nothing has been launched in {work}.", "stages": [], "studies": []}
-    outcome, queued = launch.outcome(), []
-    with suppress(SlurmError):  # a campaign that has ended needs no Slurm, as when its folder is copied to a laptop
+    try:
         queued = launch.jobs()
+    except SlurmError:
+        if not (launch.ending or launch.was_moved):  # those need no Slurm, as when the folder is taken to a laptop
+            raise
+        queued = []
+    outcome = launch.outcome(queued)
     live = outcome.state == "running"
     stages = [{"name": name, "jobs": _jobs(launch, name, queued, live)} for name in STAGES]
     # A trial that was running when its campaign ended is not running now.
@@ -44,6 +47,8 @@ def describe(report: dict[str, Any]) -> Iterator[str]:
             yield f"    job {job['id']}: {Outcome(job['state'], cause, job['log'])}"
     for study in report["studies"]:
         counts = ", ".join(f"{study[state]} {state}" for state in ("complete", "pruned", "failed", "running"))
+        if study["interrupted"]:
+            counts += f"; {study['interrupted']} interrupted"
         best = "" if study["best_value"] is None else f"; best loss {study['best_value']:.4f}"
         yield f"  {study['name']}: {study['complete'] + study['pruned']} of {report['trials']} ({counts}){best}"
 
