@@ -26,6 +26,8 @@ class TestSpec(Schema):
 
 
 class StudySpec(Task):
+    """A `[[study]]` of a job file: the options of `galpipe.train`, and how to search, test and show the model."""
+
     name: str = Field(pattern=r"^[A-Za-z0-9][A-Za-z0-9_.+-]{0,63}$")
     tests: tuple[TestSpec, ...] = ()  # the study's own test simulations are always scored
     figures: tuple[Annotated[int, Field(ge=1, le=12)], ...] = (1,)
@@ -73,6 +75,7 @@ class StudySpec(Task):
 
     @property
     def mass_cut_check(self) -> "StudySpec | None":
+        """The same study at the cut of `check_mass_cut`, scored only on its own test simulations."""
         if self.check_mass_cut is None:
             return None
         changes = {"name": f"{self.name}-cut", "mass_cut": self.check_mass_cut, "check_mass_cut": None}

@@ -14,9 +14,11 @@ from galpipe.errors import GalpipeError
 def launch(
     trials: Annotated[int, Option(min=1, max=100_000, help="Finished trials in each study; more extends it.")] = 200,
     work: Work = WORK,
-    job: Annotated[Path, Option(help="What to run.")] = Path("jobs/paper.toml"),
+    job: Annotated[Path, Option(help="The job file: which studies to run.")] = Path("jobs/paper.toml"),
     site: SiteFile = None,
-    workers: Annotated[int | None, Option(min=1, max=1000, show_default="the site's")] = None,
+    workers: Annotated[
+        int | None, Option(min=1, max=1000, help="Jobs that run trials.", show_default="the site file's")
+    ] = None,
     wait: Annotated[
         bool, Option("--wait", help="On Slurm, show progress and exit with the campaign's status.")
     ] = False,
@@ -32,9 +34,10 @@ def launch(
         return
     with Watch(planned.launch) as watch:
         started = planned.start(watch.tick)
-        if started != planned.launch:
+        was_running = started != planned.launch
+        if was_running:
             print("This campaign is running already, so nothing more was started.")
-        if not wait and (started.on_slurm or started != planned.launch):
+        if not wait and (started.on_slurm or was_running):
             print("Follow it with `galpipe status` or `galpipe dashboard`; end it with `galpipe cancel`.")
             return
         outcome = watch.wait(started)
@@ -53,7 +56,9 @@ def demo(work: Annotated[Path, Option(help="A folder for the mock catalogs and r
     launch(trials=4, work=work, job=TEMPLATES / "jobs/demo.toml", site=TEMPLATES / "hpc/local.toml")
 
 
-def status(work: Work = WORK, as_json: Annotated[bool, Option("--json", help="For programs.")] = False) -> None:
+def status(
+    work: Work = WORK, as_json: Annotated[bool, Option("--json", help="Print JSON, for programs.")] = False
+) -> None:
     """Show the campaign's stages, jobs and trials, and the cause of any failure."""
     from galpipe.cluster import status
 
@@ -68,7 +73,10 @@ def cancel(work: Work = WORK) -> None:
     print("Cancelled." if cancel(work) else f"Nothing is running in {work}.")
 
 
-def dashboard(work: Work = WORK, port: Annotated[int, Option(min=0, max=65535, show_default="a free one")] = 0) -> None:
+def dashboard(
+    work: Work = WORK,
+    port: Annotated[int, Option(min=0, max=65535, help="To listen on.", show_default="a free one")] = 0,
+) -> None:
     """Serve Optuna dashboard on the studies, to you alone."""
     import getpass
     import socket

@@ -1,7 +1,7 @@
 """The commands that make a model: train and adapt."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option
 
@@ -9,10 +9,17 @@ from galpipe.cli.common import WORK, Given, SurveyFile, Work
 from galpipe.files import check_output
 from galpipe.options import parse_values, split_commas
 
+if TYPE_CHECKING:
+    from galpipe.dataset.scope import Scope
+    from galpipe.model.model import Model
+
 Names = list[str] | None
 Out = Annotated[Path, Option(help="The model file to write.")]
 GALAXIES, OBSERVATION, NETWORK = "Which galaxies", "How they are observed", "The network"
-RECIPES = "the recipe's"
+
+
+def _setting(meaning: str) -> Any:
+    return Option(help=meaning, show_default="the recipe's", rich_help_panel=NETWORK)
 
 
 def train(
@@ -22,7 +29,7 @@ def train(
     ] = None,
     work: Work = WORK,
     parameters: Annotated[Names, Option(help="What to infer, with commas.", show_default="Omega_m")] = None,
-    given: Annotated[Names, Option(help="Parameters that are known, such as Omega_b.")] = None,
+    given: Annotated[Names, Option(help="Parameters that the model is told, such as Omega_b.")] = None,
     properties: Annotated[
         Names, Option(help="Such as Mstar,Vmax.", show_default="the paper's 14, or a table's")
     ] = None,
@@ -37,7 +44,8 @@ def train(
         Names, Option(help='Such as "SFR>0,central=1,SFR/Mstar>1e-11".', rich_help_panel=GALAXIES)
     ] = None,
     mass_cut: Annotated[
-        float | None, Option(help="In Msun/h.", show_default="the store's", rich_help_panel=GALAXIES)
+        float | None,
+        Option(help="The least stellar mass, in Msun/h.", show_default="ingest's", rich_help_panel=GALAXIES),
     ] = None,
     split: Annotated[
         str | None,
@@ -57,20 +65,20 @@ def train(
         Option(help="Train for this table: its properties, errors, gaps and limits.", rich_help_panel=OBSERVATION),
     ] = None,
     survey: SurveyFile = None,
-    recipe: Annotated[str, Option(help="fast or paper.", rich_help_panel=NETWORK)] = "fast",
-    width: Annotated[int | None, Option(show_default=RECIPES, rich_help_panel=NETWORK)] = None,
-    depth: Annotated[int | None, Option(show_default=RECIPES, rich_help_panel=NETWORK)] = None,
-    members: Annotated[int | None, Option(show_default=RECIPES, rich_help_panel=NETWORK)] = None,
-    epochs: Annotated[float | None, Option(show_default=RECIPES, rich_help_panel=NETWORK)] = None,
-    learning_rate: Annotated[float | None, Option(show_default=RECIPES, rich_help_panel=NETWORK)] = None,
-    weight_decay: Annotated[float | None, Option(show_default=RECIPES, rich_help_panel=NETWORK)] = None,
-    dropout: Annotated[float | None, Option(show_default=RECIPES, rich_help_panel=NETWORK)] = None,
-    jitter: Annotated[float | None, Option(show_default=RECIPES, rich_help_panel=NETWORK)] = None,
-    flexibility: Annotated[float | None, Option(show_default=RECIPES, rich_help_panel=NETWORK)] = None,
+    recipe: Annotated[str, Option(help="fast, or paper for the paper's own method.", rich_help_panel=NETWORK)] = "fast",
+    width: Annotated[int | None, _setting("Units in each hidden layer.")] = None,
+    depth: Annotated[int | None, _setting("Hidden layers.")] = None,
+    members: Annotated[int | None, _setting("Networks in the ensemble.")] = None,
+    epochs: Annotated[float | None, _setting("Passes over the training galaxies.")] = None,
+    learning_rate: Annotated[float | None, _setting("The highest that the schedule reaches.")] = None,
+    weight_decay: Annotated[float | None, _setting("AdamW's weight decay.")] = None,
+    dropout: Annotated[float | None, _setting("The share of units that are dropped.")] = None,
+    jitter: Annotated[float | None, _setting("How far galaxies are moved to nearby parameters.")] = None,
+    flexibility: Annotated[float | None, _setting("Of the posterior's shape, from 0 to 1.")] = None,
     tuned: Annotated[
         str | None, Option(help="Take the settings of this study, or model file.", rich_help_panel=NETWORK)
     ] = None,
-    seed: Annotated[int, Option(rich_help_panel=NETWORK)] = 0,
+    seed: Annotated[int, Option(help="Of the first weights and the batches.", rich_help_panel=NETWORK)] = 0,
 ) -> None:
     """Train one model without a search, and score it on the test simulations."""
     check_output(out, filter(None, [like, survey]))
@@ -109,22 +117,12 @@ def train(
 
     scope = scope_of(work, options, "galpipe train")
 
-    from galpipe.analysis.metrics import METRICS
-    from galpipe.analysis.scoring import score_mock_surveys, score_on_test_split
-    from galpipe.model.training import fit
+    from galpipe.model.training import fit  # only now, so that a mistake is refused before torch loads
 
     model = fit(scope, tuned)
     model.save(out)
     print(f"{model.describe()}\nWrote {out}.")
-    for dataset, rows in score_on_test_split(model, scope).groupby("dataset", sort=False):
-        print(f"{dataset}: {rows['galaxies'].max():,} galaxies in {rows['simulations'].max()} test simulations")
-        for row in rows.query("galaxies > 0").to_dict("records"):
-            print(f"  {row['parameter']}: " + ", ".join(f"{metric} {row[metric]:.4g}" for metric in METRICS))
-    for row in score_mock_surveys(model, scope).to_dict("records") if like else ():
-        print(
-            f"Mock surveys, {row['answer']}, {row['of']}: {row['parameter']} is {row['narrowing']:.2f} times "
-            f"narrower than the prior, with rmse {row['rmse']:.3g} and chi2 {row['chi2']:.2f}"
-        )
+    _print_scores(model, scope)
 
 
 def adapt(
@@ -143,3 +141,18 @@ def adapt(
     adapted = galpipe.adapt(galpipe.Model.load(model), table, work, given=known, suite=suite)
     adapted.save(out)
     print(f"{adapted.describe()}\nWrote {out}. For that code's galaxies, predict with --same-code.")
+
+
+def _print_scores(model: "Model", scope: "Scope") -> None:
+    from galpipe.analysis.metrics import METRICS
+    from galpipe.analysis.scoring import score_mock_surveys, score_on_test_split
+
+    for dataset, rows in score_on_test_split(model, scope).groupby("dataset", sort=False):
+        print(f"{dataset}: {rows['galaxies'].max():,} galaxies in {rows['simulations'].max()} test simulations")
+        for row in rows.query("galaxies > 0").to_dict("records"):
+            print(f"  {row['parameter']}: " + ", ".join(f"{metric} {row[metric]:.4g}" for metric in METRICS))
+    for row in score_mock_surveys(model, scope).to_dict("records") if scope.likeness else ():
+        print(
+            f"Mock surveys, {row['answer']}, {row['of']}: {row['parameter']} is {row['narrowing']:.2f} times "
+            f"narrower than the prior, with rmse {row['rmse']:.3g} and chi2 {row['chi2']:.2f}"
+        )

@@ -18,7 +18,7 @@ POST_JOBS = 4  # the ranking, the report, a review, and the review that it may s
 NOT_NOW = r"not available \(down|nodes are busy|temporarily"  # sbatch takes these jobs, and they start later
 SBATCH_FAILED = "Slurm's sbatch failed: "
 QUEUE_IS_FULL = r"Submit\w*Limit"
-SILENT = r"Unable to contact|timed out|does not answer"
+NO_ANSWER = r"Unable to contact|timed out|does not answer"
 # For each option, the site file's key and the least that can be asked for; None leaves the option out.
 MODEST: dict[str, tuple[str, str | int | None]] = {
     "gres": ("gpus", None),
@@ -34,7 +34,7 @@ ONE_JOB = "Set single_job = true in the site file."
 
 
 class Misfit(GalpipeError):
-    """The site file asks for what the cluster does not give."""
+    """The site file's `key` asks for what the cluster does not give. `most` is what it would give, if that is known."""
 
     def __init__(self, key: str, reason: str, remedy: str, most: int | None = None) -> None:
         super().__init__(f"{reason} {remedy}".strip())
@@ -65,21 +65,12 @@ class Admission:
             others.append(database := self.job("database"))
             self._check_beside_database(database, workers, "workers")
             self._check_beside_database(database, post, "report")
-        for target in (workers, post):
-            if not self.limits.takes_jobs_from(post.partition, target.partition):
-                reason = (
-                    f"The partition {target.partition} takes no jobs from compute nodes, which submit more workers."
-                )
+        for partition in (workers.partition, post.partition):
+            if not self.limits.takes_jobs_from(post.partition, partition):
+                reason = f"The partition {partition} takes no jobs from compute nodes, which submit more workers."
                 raise Misfit("single_job", reason, ONE_JOB)
 
-        ceilings = [Limit(max(1, self.limits.array_size), "MaxArraySize")]
-        for limit, room in self._room([workers, *others], queued).items():
-            if room < 0:
-                reason = f"The limit of {limit.value} on queued jobs under {limit.holder} leaves too little room."
-                raise Misfit("single_job", reason, f"{ONE_JOB} Or wait for your other jobs, if you have any.")
-            if limit == workers.rules.submitted:
-                ceilings.append(Limit(room + 1, f"the limit of {limit.value} on queued jobs under {limit.holder}"))
-        most = min(ceilings)
+        most = self._most_workers(workers, others, queued)
         if asked and asked > most.value:
             remedy = f"Set {_key('workers', 'count')}, or --workers, to at most {most.value}; or leave both out."
             if most.value == 1:
@@ -100,7 +91,7 @@ class Admission:
         try:
             partition = self.dry_run(options)
         except SlurmError as error:
-            if re.search(SILENT, str(error)):
+            if re.search(NO_ANSWER, str(error)):
                 raise
             raise self._refusal(stage, options, error) from error
         account, qos = (str(options.get(name, "")) for name in ("account", "qos"))
@@ -154,6 +145,17 @@ class Admission:
                 if self.accepts(smaller):
                     return key
         return next((key for key in ("account", "qos") if key in message.lower()), "partition")
+
+    def _most_workers(self, worker: Admitted, others: list[Admitted], queued: list[Rules]) -> Limit:
+        """The largest array that fits in the queue beside the campaign's other jobs, and what limits it."""
+        ceilings = [Limit(max(1, self.limits.array_size), "MaxArraySize")]
+        for limit, room in self._room([worker, *others], queued).items():
+            if room < 0:
+                reason = f"The limit of {limit.value} on queued jobs under {limit.holder} leaves too little room."
+                raise Misfit("single_job", reason, f"{ONE_JOB} Or wait for your other jobs, if you have any.")
+            if limit == worker.rules.submitted:
+                ceilings.append(Limit(room + 1, f"the limit of {limit.value} on queued jobs under {limit.holder}"))
+        return min(ceilings)
 
     def _check_single_job(self, queued: list[Rules]) -> None:
         jobs = [self.job("campaign")] * (1 + self.site.spare_jobs)

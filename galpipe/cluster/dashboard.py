@@ -47,7 +47,7 @@ class Dashboard:
 
     def listen(self, port: int) -> WSGIServer:
         try:
-            return make_server("127.0.0.1", port, self, _Server, _QuietHandler)
+            return make_server("127.0.0.1", port, self, _ThreadedHttp, _QuietHandler)
         except OSError as error:
             raise GalpipeError(f"Port {port} cannot be used ({error.strerror}). Choose another with --port.") from error
 
@@ -71,7 +71,7 @@ class Dashboard:
         return True
 
 
-class _Server(ThreadingMixIn, WSGIServer):
+class _ThreadedHttp(ThreadingMixIn, WSGIServer):
     daemon_threads = True
 
 

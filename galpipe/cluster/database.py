@@ -3,25 +3,23 @@
 import logging
 import os
 import re
-import socket
 import time
 from pathlib import Path
 
-import psutil
-
+from galpipe.cluster.addresses import addresses
 from galpipe.cluster.context import Launch, job_name
 from galpipe.cluster.outcome import Outcome
-from galpipe.cluster.postgres import CannotServe, Postgres
+from galpipe.cluster.postgres import Postgres
 from galpipe.cluster.site import Site
-from galpipe.cluster.slurm import Slurm, SlurmError, installed, this_node
+from galpipe.cluster.slurm import Slurm, SlurmError, installed
 from galpipe.cluster.studies import archive
 from galpipe.cluster.submit import abandon
 from galpipe.cluster.time_limit import TimeLimit, heed_signals, requeue
 from galpipe.errors import GalpipeError, explain
 
 POLL_SECONDS = 0.5
-LOOK_SECONDS = 20.0  # between archives, and between calls of squeue
-BLOCKING_LOOKS = 6  # in a row, since Slurm updates its reasons for pending only now and then
+CHECK_SECONDS = 20.0  # between archives, and between calls of squeue
+BLOCKING_CHECKS = 6  # in a row, since Slurm updates its reasons for pending only now and then
 OWN_LIMITS = r"AssocMaxJobsLimit|QOSMax\w+PerUser(Limit)?"  # reasons for pending that the user's own jobs cause
 
 log = logging.getLogger(__name__)
@@ -35,7 +33,7 @@ def serve_in_job(work: Path, site: Site, ended: Launch | None = None) -> None:
         return
     with Postgres(work, addresses(site.database.address)) as server:
         log.info("Serving on %s", server.address)
-        looked, blocking = time.monotonic(), 0
+        checked, blocking = time.monotonic(), 0
         while True:
             time.sleep(POLL_SECONDS)
             try:
@@ -45,8 +43,8 @@ def serve_in_job(work: Path, site: Site, ended: Launch | None = None) -> None:
                 if launch.ending:
                     archive(launch)
                     return
-                if time.monotonic() > looked + LOOK_SECONDS:
-                    looked = time.monotonic()
+                if time.monotonic() > checked + CHECK_SECONDS:
+                    checked = time.monotonic()
                     archive(launch)
                     blocking = _end_if_stuck(launch, blocking)
             except (OSError, SlurmError) as error:  # shared file systems and Slurm's controller fail now and then
@@ -69,36 +67,6 @@ def serve_by_hand(work: Path, site: Site) -> None:
         requeue(Slurm())  # or else the job that a launch has queued behind this one takes over
 
 
-def addresses(wanted: str | None) -> str:
-    """Where other nodes may reach this one, as a list that PostgreSQL's clients try in turn.
-
-    `wanted` is a network interface, or a host's name in which {node} stands for Slurm's name of this node.
-    """
-    node = this_node()
-    interfaces = {
-        name: [found.address for found in listed if found.family == socket.AF_INET]
-        for name, listed in psutil.net_if_addrs().items()
-    }
-    if wanted:
-        named = interfaces.get(wanted) or [name for name in [wanted.replace("{node}", node)] if _resolves(name)]
-        if not named:
-            raise CannotServe(
-                f"{wanted!r} is neither a known host nor an interface of {node}, which has {', '.join(interfaces)}. "
-                "Change address under [database] in the site file."
-            )
-        return ",".join(named)
-    names = [name for name in (node, socket.gethostname()) if _resolves(name)]
-    numbers = [number for listed in interfaces.values() for number in listed if not number.startswith("127.")]
-    return ",".join(dict.fromkeys([*names, *numbers])) or "127.0.0.1"
-
-
-def _resolves(name: str) -> bool:
-    try:
-        return bool(socket.getaddrinfo(name, None))
-    except (OSError, UnicodeError):
-        return False
-
-
 def _my_turn(work: Path) -> bool:
     """Slurm's singleton keeps two servers apart, but cannot know of a job that took the name after it started."""
     me, names = int(os.environ["SLURM_JOB_ID"]), [job_name(work, "database")]
@@ -116,7 +84,9 @@ def _current(work: Path, ended: Launch | None) -> Launch | None:
 
 
 def _end_if_stuck(launch: Launch, blocking: int) -> int:
-    """End a campaign that cannot go on. Returns the looks in a row at which this job kept the others pending."""
+    """End a campaign that cannot go on. `blocking` counts the checks in a row at which this job kept the others
+    pending, and is returned with this one added.
+    """
     is_submitted = any((launch.logs / last_stage).exists() for last_stage in ("report", "probe"))
     if not (is_submitted and installed()):
         return 0
@@ -125,7 +95,7 @@ def _end_if_stuck(launch: Launch, blocking: int) -> int:
         return 0
     alone = sum(job.state != "PENDING" for job in launch.site.controller.queue()) == 1
     reasons = [job.reason for job in launch.jobs() if alone and re.fullmatch(OWN_LIMITS, job.reason)]
-    if reasons and blocking >= BLOCKING_LOOKS:
+    if reasons and blocking >= BLOCKING_CHECKS:
         cause = f"No job can start beside the database's ({reasons[0]}). Set single_job = true in the site file."
         abandon(launch, Outcome("failed", cause))
     return blocking + 1 if reasons else 0

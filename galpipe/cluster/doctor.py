@@ -15,11 +15,11 @@ from galpipe.cluster.admission import Admission
 from galpipe.cluster.context import Launch, Launcher
 from galpipe.cluster.findings import Finding, attempt, describe_device
 from galpipe.cluster.limits import Limits
+from galpipe.cluster.preflight import SLURM_WORKERS, other_jobs
 from galpipe.cluster.probe import run_probe
 from galpipe.cluster.site import Site
 from galpipe.cluster.slurm import SlurmError
 from galpipe.cluster.stages import run
-from galpipe.cluster.start import SLURM_WORKERS, other_jobs
 from galpipe.cluster.submit import Submitter
 from galpipe.errors import GalpipeError, explain
 from galpipe.files import writable_folder

@@ -13,10 +13,10 @@ from galpipe.cluster.slurm import Slurm
 from galpipe.errors import GalpipeError
 from galpipe.hardware import torch_build
 
-Table = dict[str, Any]
+Keys = dict[str, Any]  # of a site file, or of one of its sections
 
 # What hpc/slurm.toml holds until it is fitted or edited, and what a cluster is asked for first.
-UNFITTED: dict[str, Table] = {
+UNFITTED: dict[str, Keys] = {
     "workers": {"gpus": 1, "cpus": 2, "memory_gb": 8, "minutes": 240},
     "database": {"cpus": 2, "memory_gb": 4, "minutes": 720},
     "post": {"cpus": 4, "memory_gb": 12, "minutes": 120},
@@ -25,6 +25,7 @@ UNFITTED: dict[str, Table] = {
 LONG_ENOUGH = 240  # minutes, beyond which one partition is as good as another
 MOST_GPUS = 8  # on one node
 SPARE_JOBS = 2
+LEAST = {"memory_gb": 0, "minutes": 2}  # that can be asked for; of any other amount, 1
 PLACEHOLDERS = [
     '# setup = ["module load cuda"]                   # shell lines that start every job',
     '# python = "apptainer exec --nv my.sif python"   # where Python lives in a container',
@@ -34,7 +35,7 @@ PLACEHOLDERS = [
 @dataclass
 class Fitting:
     limits: Limits
-    settings: Table = field(default_factory=dict)  # as the site file will have them
+    settings: Keys = field(default_factory=dict)  # as the site file will have them
     notes: list[str] = field(default_factory=list)
 
     @classmethod
@@ -59,40 +60,53 @@ class Fitting:
 
     def _place(self, chosen: dict[str, str], allow_cpu: bool) -> None:
         """Choose partitions, accounts and a QOS for the jobs without a GPU, and for the workers."""
-        with_gpu, gres = next(self._placements(chosen, {"gres": "gpu:1"}), None), True
-        if not with_gpu:
-            named = (found for found in self._placements(chosen, {}) if "gpu" in found["partition"].lower())
-            with_gpu, gres = next(named, None), False
-        without = next(self._placements(chosen, {}), None)
-        if not (common := without or with_gpu):
+        with_gpu = self._gpu_placement(chosen)
+        without_gpu = next(self._placements(chosen, {}), None)
+        if not (common := without_gpu or with_gpu):
             raise GalpipeError(
                 f"Slurm takes no job of yours in {', '.join(self.limits.partitions)}. See what `sbatch --test-only "
                 "--wrap=true` says, and set $SBATCH_ACCOUNT to your account."
             )
-        self.settings |= common | {name: dict(table) for name, table in UNFITTED.items()}
+        self.settings |= common | {name: dict(keys) for name, keys in UNFITTED.items()}
         if len(self.limits.accounts) > 1:
             self.notes.append(f"Your accounts: {', '.join(self.limits.accounts)}.")
         self.notes.append(f"The partitions: {', '.join(map(self._described, self.limits.partitions))}.")
 
-        workers = self.settings["workers"]
         if not with_gpu:
-            workers["gpus"] = 0
-            self.notes.append("No partition gives you a GPU, so the workers use CPUs.")
-        elif without and torch_build().kind == "CPU" and not allow_cpu:
-            workers["gpus"] = 0
-            where = f'gpus = 1 and partition = "{with_gpu["partition"]}"{"" if gres else " and gres = false"}'
-            self.notes.append(f"This torch is a CPU build, so the workers use CPUs. With another, set {where}.")
+            self._use_cpus("No partition gives you a GPU, so the workers use CPUs.")
+        elif without_gpu and torch_build().kind == "CPU" and not allow_cpu:
+            keys = f'gpus = 1 and partition = "{with_gpu["partition"]}"'
+            keys += "" if with_gpu.get("gres", True) else " and gres = false"
+            self._use_cpus(f"This torch is a CPU build, so the workers use CPUs. With another, set {keys}.")
         else:
-            if common.keys() - with_gpu.keys():  # such as a QOS that the workers must not inherit
-                self.settings |= {name: common | UNFITTED[name] for name in ("database", "post", "ingest")}
-                self.settings = {key: value for key, value in self.settings.items() if key not in common}
-            workers |= {key: value for key, value in with_gpu.items() if self.settings.get(key) != value}
-            workers |= ({} if gres else {"gres": False}) | ({"allow_cpu": True} if allow_cpu else {})
-        if not without:
+            self._use_gpus(with_gpu, common, allow_cpu)
+        if not without_gpu:
             self.settings["ingest"]["sbatch"] = {"gres": "gpu:1"}
             self._use_one_job("Every partition requires a GPU.")
 
-    def _placements(self, chosen: dict[str, str], needs: Options) -> Iterator[Table]:
+    def _gpu_placement(self, chosen: dict[str, str]) -> Keys | None:
+        """Where Slurm gives a GPU through --gres; or else a partition whose name says that its nodes have them."""
+        if through_gres := next(self._placements(chosen, {"gres": "gpu:1"}), None):
+            return through_gres
+        for placement in self._placements(chosen, {}):
+            if "gpu" in placement["partition"].lower():
+                return placement | {"gres": False}
+        return None
+
+    def _use_cpus(self, note: str) -> None:
+        self.settings["workers"]["gpus"] = 0
+        self.notes.append(note)
+
+    def _use_gpus(self, placement: Keys, common: Keys, allow_cpu: bool) -> None:
+        if common.keys() - placement.keys():  # such as a QOS that the workers must not inherit
+            self.settings |= {name: common | UNFITTED[name] for name in ("database", "post", "ingest")}
+            self.settings = {key: value for key, value in self.settings.items() if key not in common}
+        workers = self.settings["workers"]
+        workers |= {key: value for key, value in placement.items() if self.settings.get(key) != value}
+        if allow_cpu:
+            workers["allow_cpu"] = True
+
+    def _placements(self, chosen: dict[str, str], needs: Options) -> Iterator[Keys]:
         """Where Slurm would take a small job with these needs, the most promising first."""
         admission = Admission(Site(), self.limits)
         accounts = [chosen["account"]] if "account" in chosen else self.limits.accounts or [""]
@@ -109,18 +123,22 @@ class Fitting:
                     break
 
     def _drawbacks(self, partition: str, chosen: dict[str, str], wants_gpu: bool) -> tuple[bool, bool, int, bool]:
+        """What speaks against a partition, the weightiest first, to sort by."""
         found = self.limits.partitions[partition]
         is_default = found["Default"] == "YES"
         has_gpus = "gres/gpu" in amounts(found.get("TRES", "")) or "gpu" in partition.lower()
         longest = self.limits.rules(partition).minutes
-        shortfall = max(0, LONG_ENOUGH - longest.value) if longest else 0
-        return partition != chosen.get("partition"), has_gpus != wants_gpu and not is_default, shortfall, not is_default
+        is_not_chosen = partition != chosen.get("partition")
+        has_other_hardware = has_gpus != wants_gpu and not is_default
+        minutes_lacking = max(0, LONG_ENOUGH - longest.value) if longest else 0
+        return is_not_chosen, has_other_hardware, minutes_lacking, not is_default
 
     def _described(self, partition: str) -> str:
         longest = self.limits.rules(partition).minutes
         return f"{partition} (up to {longest.value} minutes)" if longest else partition
 
     def _choose_layout(self) -> None:
+        """A job for each stage where the limits allow that, and otherwise one for them all."""
         self._shrink("ingest")
         if self.settings.get("single_job"):
             return
@@ -160,13 +178,13 @@ class Fitting:
                 return
             except Misfit as error:
                 amount = table.get(error.key)
-                if not isinstance(amount, int) or amount <= {"memory_gb": 0, "minutes": 2}.get(error.key, 1):
+                if not isinstance(amount, int) or amount <= LEAST.get(error.key, 1):
                     raise
                 lower = amount // 2 if error.key in ("memory_gb", "minutes") else amount - 1
                 table[error.key] = error.most if error.key == "minutes" and error.most else lower
 
 
-def site_lines(settings: Table) -> Iterator[str]:
+def site_lines(settings: Keys) -> Iterator[str]:
     """As TOML, whose plain values are written as JSON's are."""
     tables = {name: table for name, table in settings.items() if isinstance(table, dict)}
     yield from (f"{key} = {json.dumps(value)}" for key, value in settings.items() if key not in tables)

@@ -87,7 +87,8 @@ def gpu_faults(launch: Launch) -> dict[str, Outcome]:
 
 
 def is_complete(launch: Launch) -> bool:
-    return [progress.missing for progress in history(launch)[-1:]] == [0]
+    reviews = history(launch)
+    return bool(reviews) and reviews[-1].missing == 0
 
 
 def history(launch: Launch) -> list[Progress]:
@@ -95,7 +96,8 @@ def history(launch: Launch) -> list[Progress]:
     if not (path := paths.shortfall(launch.work, launch.id)).exists():
         return []
     stored = read_json(path, FORMAT)
-    return [Progress(*pair) for pair in zip_longest(stored["after_round"], stored.get("checkpointed", []), fillvalue=0)]
+    missing, checkpointed = stored["after_round"], stored.get("checkpointed", [])  # 0.1.0 wrote only the first
+    return [Progress(*pair) for pair in zip_longest(missing, checkpointed, fillvalue=0)]
 
 
 def _save(launch: Launch, reviews: list[Progress]) -> None:
@@ -122,7 +124,8 @@ def _database_to_wait_for(submitter: Submitter) -> str:
     recorded, killed = launch.outcomes("database"), launch.unrecorded("database")
     if killed and not recorded:
         raise GalpipeError(f"The database did not start. {next(iter(killed.values()))}")
-    if failures := [outcome for outcome in recorded.values() if outcome.state == "failed"][1:]:
+    failures = [outcome for outcome in recorded.values() if outcome.state == "failed"]
+    if len(failures) > 1:
         raise GalpipeError(f"The database failed. {failures[-1]}")
     submitted = len(list((launch.logs / "database").glob("*_submission.sh")))
     paused = sum(outcome.state == "stopped" for outcome in recorded.values())
@@ -136,7 +139,7 @@ def _missing(storage: "Storage", study: StudyPlan, wave: "Wave") -> int:
 
     queue = Queue(storage, study, wave)
     if (trials := wave.trials - queue.review().finished) > 0:
-        return trials + 1
+        return trials + 1  # and the final model
     if not study.is_built(queue.best_point()):
         return 1
     study.publish()

@@ -18,6 +18,7 @@ Options = dict[str, str | int]  # of sbatch; True stands for a flag without a va
 
 MAX_WORKERS = 1000
 PLACEMENT = ("partition", "account", "qos")
+# Of the site file, for each stage. The other stages take [post].
 SECTIONS = {"workers": "workers", "campaign": "workers", "probe": "workers", "database": "database", "ingest": "ingest"}
 # What Slurm's users set in their shells, for a site file that leaves the key out.
 VARIABLES = {
@@ -126,7 +127,13 @@ def section(stage: str) -> str:
 
 
 def from_environment() -> dict[str, str]:
-    return {key: value for key, names in VARIABLES.items() for name in names[::-1] if (value := os.environ.get(name))}
+    """The site file's keys that Slurm's variables set. Of two variables for one key, the first counts."""
+    settings: dict[str, str] = {}
+    for key, names in VARIABLES.items():
+        for name in names:
+            if os.environ.get(name):
+                settings.setdefault(key, os.environ[name])
+    return settings
 
 
 def flags(options: Options) -> list[str]:

@@ -118,7 +118,8 @@ class Slurm:
 
         kept = {name: value for name, value in os.environ.items() if name.startswith(("SLURM_CONF", "SBATCH_"))}
         kept = {name: value for name, value in kept.items() if name.removeprefix("SBATCH_") not in OVERRIDES}
-        hidden = ["CUDA_VISIBLE_DEVICES", "ROCR_VISIBLE_DEVICES", *(name for name in os.environ if name[:3] == "PMI")]
+        hidden = ["CUDA_VISIBLE_DEVICES", "ROCR_VISIBLE_DEVICES"]
+        hidden += [name for name in os.environ if name.startswith("PMI")]
         with submitit.helpers.clean_env(hidden):
             os.environ.update(kept | self._choice)
             try:
@@ -149,7 +150,7 @@ def minutes(limit: str) -> int | None:
         return None
     days, _, clock = limit.rpartition("-")
     parts = [int(part) for part in clock.split(":")]
-    if not days and len(parts) < 3:
+    if not days and len(parts) < 3:  # minutes, or minutes:seconds
         return parts[0]
-    hours, rest = parts[0], sum(parts[1:2])
-    return 1440 * int(days or 0) + 60 * hours + rest
+    hours, further_minutes = parts[0], parts[1] if len(parts) > 1 else 0
+    return 60 * (24 * int(days or 0) + hours) + further_minutes

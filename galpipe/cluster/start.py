@@ -1,4 +1,4 @@
-"""Launching: checking all that can be checked, and starting the campaign once."""
+"""Launching: describing a campaign, and starting it once."""
 
 import re
 import secrets
@@ -16,12 +16,10 @@ from galpipe.campaign import cost
 from galpipe.campaign.job import JobFile
 from galpipe.campaign.plan import Plan
 from galpipe.campaign.records import last_job, save_job
-from galpipe.cluster import ingest_queue, local, requirements, scripts, slurm
-from galpipe.cluster.admission import Admission
+from galpipe.cluster import ingest_queue, local, preflight, slurm
 from galpipe.cluster.cancel import end_server_by_hand
-from galpipe.cluster.context import STAGES, WORKING_STAGES, Launch, Launcher, job_name
-from galpipe.cluster.ingest_queue import FailedIngest, IngestJob
-from galpipe.cluster.limits import Limits, Rules
+from galpipe.cluster.context import STAGES, WORKING_STAGES, Launch, Launcher
+from galpipe.cluster.ingest_queue import FailedIngest
 from galpipe.cluster.outcome import Outcome
 from galpipe.cluster.rehearsal import Rehearsal
 from galpipe.cluster.site import Site
@@ -29,12 +27,10 @@ from galpipe.cluster.stages import run
 from galpipe.cluster.studies import has_ranking
 from galpipe.cluster.submit import Submitter, abandon
 from galpipe.errors import GalpipeError, explain
-from galpipe.hardware import cores, why_unusable
+from galpipe.hardware import why_unusable
 from galpipe.locks import file_lock, longest_wait
 from galpipe.search import server
 from galpipe.templates import locate
-
-SLURM_WORKERS = 16  # the most that are asked for by default
 
 
 @dataclass(frozen=True)
@@ -53,7 +49,7 @@ class Proposal:
             raise GalpipeError(
                 f"Job logs cannot be kept in {str(work)!r}. Choose a --work with no % or \\ in its path."
             )
-        ingests = _awaited_ingests(site, work)
+        ingests = preflight.awaited_ingests(site, work)
         if site.executor == "slurm" and not ingests and not paths.manifest(work).exists():
             ingest_queue.check_ended(site.controller, work, ingests)  # which says why there is no store
         plan = None if ingests else Plan.make(work, job)
@@ -66,14 +62,14 @@ class Proposal:
             id=f"{time.strftime('%Y%m%d-%H%M%S')}-{secrets.token_hex(2)}",
             site=site,
             trials=trials,
-            workers=asked or _useful_workers(site, job, plan, trials),
+            workers=asked or preflight.useful_workers(site, job, plan, trials),
             external=server.own_server_named(),
             launcher=Launcher.this(),
             after_ingest=tuple(found.job.number for found in ingests),
             ingest_logs=tuple(found.log for found in ingests),
         )
         try:
-            return cls(_checked(launch, asked, ingests), job, plan, None)
+            return cls(preflight.checked(launch, asked, ingests), job, plan, None)
         except GalpipeError as error:
             return cls(launch, job, plan, error)
 
@@ -177,53 +173,3 @@ class Proposal:
             self.launch.end(Outcome("failed", explain(error)))
             if not self.launch.ending:  # the folder is gone
                 raise
-
-
-def other_jobs(work: Path, limits: Limits) -> list[Rules]:
-    """The rules of each job that the user has in the queue, but for those that a launch in `work` would replace."""
-    replaced = [job_name(work, stage) for stage in STAGES]
-    return [
-        limits.rules(job.partition, job.account, job.qos) for job in limits.slurm.queue() if job.name not in replaced
-    ]
-
-
-def _checked(launch: Launch, asked: int | None, ingests: list[IngestJob]) -> Launch:
-    """The launch, with no more workers by default than the cluster admits. Raises if it could not run."""
-    site, workers = launch.site, launch.workers
-    if launch.on_slurm:
-        limits = Limits.ask(site.controller)
-        workers = Admission(site, limits).workers(asked, workers, other_jobs(launch.work, limits), launch.runs_database)
-        for found in ingests:
-            ingest_queue.check_awaited(found.job, limits)
-            scripts.check_settings_reach(found.script)
-    requirements.check_torch(site)
-    if launch.external:
-        server.check(launch.work, external=True)
-    elif launch.runs_database:
-        requirements.find_postgres(site)
-    if launch.on_slurm:
-        ingest_queue.check_ended(site.controller, launch.work, ingests)
-    return launch.model_copy(update={"workers": workers})
-
-
-def _useful_workers(site: Site, job: JobFile, plan: Plan | None, trials: int) -> int:
-    if site.executor == "local":
-        return local.default_workers(cores())
-    if site.single_job:
-        return site.workers.gpus or local.default_workers(site.workers.cpus)
-    if plan:
-        hours = [cost.core_hours(study, trials) for study in plan.studies]
-    else:
-        hours = [cost.typical_core_hours(spec, trials) for spec in job.studies]
-    busy = cost.busy_workers(sum(hours), site.workers.cpus, has_gpu=site.workers.gpus > 0)
-    return min(busy, trials * len(hours), SLURM_WORKERS)
-
-
-def _awaited_ingests(site: Site, work: Path) -> list[IngestJob]:
-    try:
-        return ingest_queue.awaited(site.controller, work) if site.executor == "slurm" else []
-    except slurm.SlurmError as error:
-        raise GalpipeError(
-            f"{error} Nothing was started, as this may be a login node. Try again, or train on this machine with "
-            "--site hpc/local.toml."
-        ) from error

@@ -17,8 +17,12 @@ QUEUE_SECONDS = 10.0  # Slurm's controller is shared
 
 
 class Watch:
+    """A bar for each study on a terminal, and otherwise an occasional line."""
+
     def __init__(self, launch: Launch) -> None:
-        self.launch, self._ticked, self._printed, self._line = launch, 0.0, 0.0, ""
+        self.launch = launch
+        self._ticked = self._printed = 0.0  # when the tallies were last read, and a line last printed
+        self._line = ""
         self._progress = Progress(
             TextColumn("{task.description}"), BarColumn(), MofNCompleteColumn(), TimeElapsedColumn()
         )
@@ -34,7 +38,8 @@ class Watch:
     def tick(self) -> None:
         if (now := time.monotonic()) < self._ticked + TICK_SECONDS:
             return
-        self._ticked, trials = now, self.launch.trials
+        self._ticked = now
+        trials = self.launch.trials
         bars = {task.description: task.id for task in self._progress.tasks}
         finished = {name: min(tally.finished, trials) for name, tally in tallies(self.launch).items()}
         for name, count in finished.items():
