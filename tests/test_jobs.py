@@ -31,7 +31,7 @@ def test_every_observable_has_an_error():
 
 
 def test_the_manual_has_every_key_and_a_valid_example(tmp_path):
-    manual = (ROOT / "docs" / "report.md").read_text(encoding="utf-8")
+    manual = "".join((ROOT / "docs" / page).read_text(encoding="utf-8") for page in ("jobs.md", "training.md"))
     assert [key for key in StudySpec.model_fields if f"`{key}`" not in manual] == []
     (tmp_path / "job.toml").write_text(re.search(r"```toml\n(.*?)```", manual, re.DOTALL)[1])
     assert JobFile.read(tmp_path / "job.toml").studies[0].set == "LH"

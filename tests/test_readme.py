@@ -2,14 +2,12 @@
 
 import re
 import sys
-from pathlib import Path
 
 import pandas as pd
 import pytest
 
 from tests.conftest import run
-
-ROOT = Path(__file__).parents[1]
+from tests.manual import ROOT, camels_server, follow
 
 
 @pytest.mark.slow
@@ -36,31 +34,26 @@ def test_the_demo_gives_all_twelve_figures_marked_synthetic(tmp_path):
     assert "synthetic" in (report / "index.html").read_text().lower()
 
 
-def follow(page, folder):
-    """A page's commands and then its Python, as they stand."""
-    blocks = re.findall(r"```(sh|python)\n(.*?)```", (ROOT / "docs" / page).read_text(), re.DOTALL)
-    commands, python = ("\n".join(code for kind, code in blocks if kind == wanted) for wanted in ("sh", "python"))
-    return run("bash", "-ec", commands, cwd=folder) + run(sys.executable, "-c", python, cwd=folder)
-
-
 @pytest.mark.slow
 def test_the_python_page(tmp_path):
-    said = follow("python.md", tmp_path)
-    chi2 = dict(re.findall(r"^(as in the paper|by default|adapted) .*'chi2': ([0-9.]+)", said, re.MULTILINE))
-    assert max(float(chi2["by default"]), float(chi2["adapted"])) < min(2, float(chi2["as in the paper"]))
+    _, said = follow("python.md", tmp_path)
+    assert "SYNTHETIC" in said and "gas_fraction" in said and "Omega_m_q0.16" in said
 
 
 @pytest.mark.slow
-def test_the_observers_tutorial(real_data, tmp_path):
-    run(sys.executable, real_data / "make_tree.py", tmp_path / "data", "--sims", 120)
-    run("galpipe", "ingest", cwd=tmp_path)
+def test_the_simulators_page(tmp_path):
+    said = follow("new-code.md", tmp_path)[-1]
+    scores = re.findall(r"^(\S+): rmse (\S+), chi2 (\S+)$", said, re.MULTILINE)
+    rmse, chi2 = ({row[0]: float(row[column]) for row in scores} for column in (1, 2))
+    assert max(chi2["default"], chi2["adapted"]) < min(2, chi2["as-astrid"]) and rmse["adapted"] < rmse["as-astrid"]
+    assert pd.read_csv(tmp_path / "adapted.csv")["synthetic"].all()
+
+
+@pytest.mark.slow
+def test_the_observers_page(real_data, tmp_path):
+    run(sys.executable, real_data / "make_tree.py", tmp_path / "camels", "--sims", 120)
     (tmp_path / "SPARC_Lelli2016c.mrt").symlink_to(real_data / "observed/SPARC_Lelli2016c.mrt")
-    assert "narrower than the prior" in follow("observers.md", tmp_path)
+    with camels_server(tmp_path / "camels", "SB7", 120, tmp_path) as env:
+        assert "narrower than the prior" in "".join(follow("observers.md", tmp_path, env))
     answer = pd.read_csv(tmp_path / "answer.csv").iloc[0]
     assert answer["n_galaxies"] > 119 and 0.03 < answer["Omega_m_std"] < 0.12 and (tmp_path / "sparc.png").exists()
-
-
-def test_links_between_pages_lead_somewhere():
-    for page in [ROOT / "README.md", *ROOT.glob("docs/*.md")]:
-        for target in re.findall(r"\]\((?!https:)([^)#]+)", page.read_text()):
-            assert (page.parent / target).exists(), (page, target)

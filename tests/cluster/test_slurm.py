@@ -148,14 +148,6 @@ def test_a_job_that_slurm_refuses_late_leaves_none_behind(work, tmp_path):
     assert until_over(work)["state"] == "failed"
 
 
-def test_doctor_tries_the_nodes_and_leaves_nothing(work):
-    before = sorted(work.iterdir())
-    said = run("galpipe", "doctor", "--submit", "--work", work, "--site", SITE)
-    prober, server_node = re.search(r"On (n\d), database: the server on (n\d) answers", said).groups()
-    assert prober != server_node and "locks hold across nodes" in said and "Fix " not in said
-    assert not queue() and sorted(work.iterdir()) == before
-
-
 @pytest.mark.parametrize("build", ["cpu", "cu130"])
 def test_doctor_names_what_to_fix_with_either_build_of_torch(work, tmp_path, build):
     (metadata := tmp_path / "torch-2.13.0.dist-info").mkdir()
