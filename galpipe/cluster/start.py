@@ -31,6 +31,7 @@ from galpipe.hardware import why_unusable
 from galpipe.locks import file_lock, longest_wait
 from galpipe.search import server
 from galpipe.templates import locate
+from galpipe.wording import counted
 
 
 @dataclass(frozen=True)
@@ -78,17 +79,17 @@ class Proposal:
         return has_ranking([study.spec for study in self.plan.studies] if self.plan else self.job.studies)
 
     def describe(self) -> Iterator[str]:
-        launch = self.launch
+        launch, trials = self.launch, counted(self.launch.trials, "trial")
         where = "on Slurm" if launch.is_spread else "in one Slurm job" if launch.on_slurm else "on this machine"
         yield f"Workers: {launch.workers} {where}. Storage: {launch.storage_kind}. Results: {launch.work}"
         if not launch.on_slurm and launch.site.workers.gpus and (reason := why_unusable()):
             yield f"The GPU is not used. {reason}"
         if not self.plan:
             jobs = ", ".join(map(str, launch.after_ingest))
-            yield f"Studies: up to {len(self.job.studies)}, of {launch.trials} trials, after ingest job {jobs}."
+            yield f"Studies: up to {len(self.job.studies)}, of {trials}, after ingest job {jobs}."
             return
         hours = sum(cost.core_hours(study, launch.trials) for study in self.plan.studies)
-        yield f"Studies: {len(self.plan.studies)}, of {launch.trials} trials. Estimate: {hours:,.2f} CPU core-hours."
+        yield f"Studies: {len(self.plan.studies)}, of {trials}. Estimate: {hours:,.2f} CPU core-hours."
         for study in self.plan.studies:
             kind = "synthetic galaxies" if study.datasets[0].synthetic else "galaxies"
             datasets = " + ".join(dataset.label for dataset in study.datasets)

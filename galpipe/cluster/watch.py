@@ -45,7 +45,9 @@ class Watch:
         for name, count in finished.items():
             bar = bars[name] if name in bars else self._progress.add_task(name, total=trials)
             self._progress.update(bar, completed=count)
-        line = f"{sum(finished.values())} of {trials * len(finished)} trials"
+        # No total, since a study has no tally until it begins.
+        full = sum(count == trials for count in finished.values())
+        line = f"Trials finished: {sum(finished.values())}. Studies with all their trials: {full}."
         if self._progress.disable and finished and line != self._line and now > self._printed + LINE_SECONDS:
             print(line, flush=True)
             self._printed, self._line = now, line

@@ -1,4 +1,4 @@
-"""`galpipe status`, on a work folder as a launch leaves it."""
+"""`galpipe status` and `--wait`, on a work folder as a launch leaves it."""
 
 import os
 
@@ -10,6 +10,7 @@ from galpipe.campaign.records import save_job
 from galpipe.cluster.context import Launch, Launcher
 from galpipe.cluster.outcome import Outcome
 from galpipe.cluster.site import Site
+from galpipe.cluster.watch import Watch
 from tests.cluster.campaigns import write_job
 from tests.conftest import run
 
@@ -44,3 +45,11 @@ def test_only_a_campaign_that_has_ended_needs_no_slurm(launch):
     assert "Unable to contact" in status_with_squeue(launch, silent, status=1)
     launch.end(Outcome("done"))
     assert status_with_squeue(launch, silent).startswith("Done")
+
+
+def test_progress_in_a_log_does_not_call_a_campaign_complete_before_every_study_has_begun(launch, capsys):
+    job = write_job(launch.work, '[[study]]\nname = "later"\nsuites = ["SIMBA"]')
+    save_job(launch.work, JobFile.read(job), "first")
+    Tally("small-digest", "postgresql", complete=4, pruned=1).write(launch.work, "small")
+    Watch(launch).tick()
+    assert capsys.readouterr().out == "Trials finished: 5. Studies with all their trials: 1.\n"
