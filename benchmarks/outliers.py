@@ -42,9 +42,7 @@ def measure(bench: Bench) -> None:
     bench.record("Fitting the flow", f"{seconds:.0f} s")
 
     x, count = torch.cat([valid, other]), len(valid)
-    density, disagreement, leverage = torch.cat(
-        list(map(model.inference.outliers.signs, model.inference.own.network.passes(x)))
-    ).T
+    density, disagreement, leverage = torch.cat(model.inference.own.network.map(model.inference.outliers.signs, x)).T
     flow_surprise = flow(x)
     flow_surprise = (1 + flow_surprise - flow_surprise.min()).log()
 

@@ -73,15 +73,29 @@ def unpacked(path: Path) -> Iterator[IO[bytes]]:
         raise GalpipeError(f"{path} is a damaged or incomplete compressed file ({error}). Copy it again.") from error
 
 
-def read_lines(path: Path) -> Iterator[str]:
+@contextmanager
+def as_utf8(path: Path) -> Iterator[IO[str]]:
     try:
         with unpacked(path) as content, io.TextIOWrapper(content, encoding="utf-8-sig") as file:
-            for line in iter(partial(file.readline, MAX_LINE + 1), ""):
-                if len(line) > MAX_LINE:
-                    raise GalpipeError(f"{path} has a line of over {MAX_LINE:,} characters. Is it the right file?")
-                yield line.rstrip("\n")
+            yield file
     except UnicodeDecodeError as error:
         raise GalpipeError(f"{path} is not UTF-8 text ({error.reason}). Save it as UTF-8.") from error
+
+
+def read_lines(path: Path) -> Iterator[str]:
+    with as_utf8(path) as file:
+        yield from next_lines(path, file)
+
+
+def next_lines(path: Path, file: IO[str]) -> Iterator[str]:
+    for line in iter(partial(file.readline, MAX_LINE + 1), ""):
+        check_line(path, len(line))
+        yield line.rstrip("\n")
+
+
+def check_line(path: Path, length: int) -> None:
+    if length > MAX_LINE:
+        raise GalpipeError(f"{path} has a line of over {MAX_LINE:,} characters. Is it the right file?")
 
 
 def sniff(path: Path, known: Callable[[str], object]) -> Dialect:

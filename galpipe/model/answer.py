@@ -12,7 +12,7 @@ from galpipe.model.combine.mocks import Mocks
 from galpipe.model.combine.pool import Pool, Pooled
 from galpipe.nn.encoding import Encoding
 from galpipe.nn.examples import Galaxies, withheld
-from galpipe.nn.network import Members, Network
+from galpipe.nn.network import Members, Network, Pass
 from galpipe.nn.posterior import Gaussian, Posterior, Transformed
 from galpipe.nn.prior import Prior
 from galpipe.nn.skewed import Skewed
@@ -58,18 +58,19 @@ class Answer:
         pooled: Pooled,
     ) -> Self:
         """Fit the combination to catalogs drawn from these encoded training and validation `galaxies`."""
-        mocks = Mocks.draw(*galaxies, network.members, partial(_gather, network, prior, pooled))
+        gather = partial(Pool.gather, lambda x: Pool.of_each(network.through(x), prior, pooled))
+        mocks = Mocks.draw(*galaxies, network.members, gather)
         combination, ones = Combination.fit(mocks, prior, strictness), torch.ones_like(prior.low)
         return cls(
             encoding,
             prior,
             network,
-            ones,
-            0 * ones,
-            torch.tensor(1.0),
-            combination,
-            torch.tensor(int(pooled)),
-            torch.tensor(True),
+            error_factor=ones,
+            shared_error=0 * ones,
+            slack=torch.tensor(1.0),
+            combination=combination,
+            pooled=torch.tensor(int(pooled)),
+            anchored=torch.tensor(True),
         )
 
     def recalibrated(self, train: Galaxies, valid: Galaxies) -> Self:
@@ -93,11 +94,9 @@ class Answer:
 
     def _excess_across_degeneracy(self, valid: Galaxies) -> Tensor:
         """How much wider the 68% interval of each galaxy's best-measured combination would have to be to hold."""
-        outputs = torch.cat([galaxies.outputs for galaxies in self.network.passes(valid.x)], dim=1)
+        outputs = self.network.all_outputs(valid.x)
         draws = self.prior.stretch(self.members(outputs).mixed().sample(SLACK_DRAWS, torch.Generator().manual_seed(0)))
-        standard = (draws - self.prior.stretch(valid.y)) / draws.std(
-            0
-        )  # (draws, galaxies, parameters), about the truth
+        standard = (draws - self.prior.stretch(valid.y)) / draws.std(0)  # (draws, galaxies, parameters)
         centred = standard - standard.mean(0)
         narrowest = torch.linalg.eigh(torch.einsum("dgi,dgj->gij", centred, centred)).eigenvectors[..., 0]
         ranks = ((standard * narrowest).sum(-1) < 0).float().mean(0)
@@ -108,8 +107,19 @@ class Answer:
         members = self.network.head(outputs).widened(self.error_factor, self.shared_error)
         return members.loosened(self.slack) if isinstance(members, Skewed) and self.slack != 1 else members
 
+    def through(self, values: Tensor, members: int | None = None) -> Pass:
+        """A chunk of galaxies, by their physical values, through the networks."""
+        return self.network.through(self.encoding(values), members)
+
     def gather(self, values: Tensor, catalog: Tensor, catalogs: int) -> Pool:
-        return _gather(self.network, self.prior, Pooled(int(self.pooled)), self.encoding(values), catalog, catalogs)
+        pooled = Pooled(int(self.pooled))
+        return Pool.gather(lambda rows: Pool.of_each(self.through(rows), self.prior, pooled), values, catalog, catalogs)
+
+    def gather_for_tests(self, values: Tensor, catalog: Tensor, catalogs: int) -> Pool:
+        """Only what `test` needs. The members agree on how much galaxies disagree, so one is enough."""
+        return Pool.gather(
+            lambda rows: Pool.of_each(self.through(rows, 1), self.prior, Pooled.MEANS), values, catalog, catalogs
+        )
 
     def test(self, pool: Pool) -> Verdict:
         return Verdict(self.combination.population(pool), self.combination.dispersion(pool, self.prior))
@@ -132,11 +142,6 @@ class Answer:
             return blend
         several = Skewed.matching(blend, self.combination.correlations_of(pool), self.prior.offset)
         return alone.where(pool.count == 1, several).mixed()
-
-
-def _gather(network: Network, prior: Prior, pooled: Pooled, x: Tensor, catalog: Tensor, catalogs: int) -> Pool:
-    singles = (Pool.of_each(galaxies, prior, pooled) for galaxies in network.passes(x))
-    return Pool.gather(singles, catalog, catalogs)
 
 
 def _chi2(posterior: Posterior, truth: Tensor) -> Tensor:

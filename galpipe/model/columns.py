@@ -12,6 +12,7 @@ from galpipe.model.combine.catalogs import Catalogs
 from galpipe.model.combine.combination import MIN_UNSEEN
 from galpipe.model.inference import Inference, Question
 from galpipe.model.inputs import Inputs
+from galpipe.nn.network import CHUNK
 from galpipe.nn.posterior import Posterior
 
 FLAG_COLUMNS = ["outlier_score", "outlier", "odd_properties", "reason"]
@@ -33,10 +34,7 @@ class Tabulator:
     def galaxies(self, inputs: Inputs) -> pd.DataFrame:
         """For each row: the `names`, the outlier flag, and the reason if there is no number."""
         (values, usable, reasons), inference = inputs, self.inference
-        chunks = inference.galaxies_with_scores(values, self.question)
-        rows = torch.cat(
-            [torch.column_stack([self._numbers(part), score, flag]) for part, score, flag in chunks]
-        ).numpy()
+        rows = torch.cat(list(self.question.map(self._chunk, values.split(CHUNK)))).numpy()
         numbers, outlier = np.full((len(usable), len(self.names) + 1), np.nan, np.float32), ~usable
         numbers[usable], outlier[usable] = rows[:, :-1], rows[:, -1]
         if self.question.prior is not None:
@@ -50,6 +48,10 @@ class Tabulator:
         )
         answers = pd.DataFrame(numbers, columns=[*self.names, "outlier_score"])
         return answers.assign(outlier=outlier, odd_properties=pd.array(odd, "str"), reason=reasons.array)
+
+    def _chunk(self, values: Tensor) -> Tensor:
+        posterior, score, flag = self.inference.galaxies_with_scores(values, self.question)
+        return torch.column_stack([self._numbers(posterior), score, flag])
 
     def catalogs(self, catalogs: Catalogs) -> pd.DataFrame:
         """For each catalog: its size, the `names`, whether it passes the tests, and any remarks."""

@@ -7,6 +7,7 @@ from galpipe.errors import GalpipeError
 from galpipe.model.combine.catalogs import Catalogs
 from galpipe.model.inference import Inference
 from galpipe.model.intake import Intake
+from galpipe.nn.threads import read_ahead
 from galpipe.tables.table import as_series, as_text
 
 ORIGINS = ("simulation", "file")  # columns that say which universe a galaxy is from
@@ -22,7 +23,7 @@ def gather(inference: Inference, intake: Intake, by: str | None) -> Catalogs:
     given = {name: card.inputs.index(name) for name in card.given if name != REDSHIFT}
 
     catalogs = inference.no_catalogs(pd.Index([""] if by is None else []), intake.same_code)
-    for cells, inputs in intake.pieces():
+    for cells, inputs in read_ahead(intake.pieces()):
         labels = None
         if group is not None:
             labels = as_series(cells[group] if reader.in_memory else as_text(cells[group]))

@@ -1,6 +1,6 @@
 """What a model says of usable galaxies: the posterior of each alone, and of each catalog."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
@@ -16,14 +16,18 @@ from galpipe.model.combine.pool import Pool
 from galpipe.model.inputs import Domain
 from galpipe.model.outliers import Outliers
 from galpipe.model.priors import LearntPrior, Reweighted, UsersPrior
+from galpipe.nn.network import Pass
 from galpipe.nn.posterior import Gaussian, Posterior, Transformed
-
-ROWS = 2**16  # encoded at a time
+from galpipe.nn.threads import Chunk, Result, in_threads
 
 
 class Question(NamedTuple):
     same_code: bool
     prior: UsersPrior = None
+
+    def map(self, function: Callable[[Chunk], Result], chunks: Sequence[Chunk]) -> Iterator[Result]:
+        """On threads, unless that would call a user's own function from several at once."""
+        return map(function, chunks) if callable(self.prior) else in_threads(function, chunks)
 
 
 @dataclass(frozen=True)
@@ -43,30 +47,27 @@ class Inference:
     def answer(self, same_code: bool) -> Answer:
         return self.own if same_code else self.any_code or self.own
 
-    def galaxies(self, values: Tensor, question: Question) -> Iterator[Posterior]:
-        """A chunk at a time."""
+    def galaxies(self, values: Tensor, question: Question) -> Posterior:
+        """Of one chunk."""
         answer = self.answer(question.same_code)
-        for rows in values.split(ROWS):
-            for galaxies in answer.network.passes(answer.encoding(rows)):
-                yield self._finished(answer.members(galaxies.outputs).mixed(), question, 1.0)
+        return self._posterior(answer.through(values), question)
 
-    def galaxies_with_scores(self, values: Tensor, question: Question) -> Iterator[tuple[Posterior, Tensor, Tensor]]:
+    def galaxies_with_scores(self, values: Tensor, question: Question) -> tuple[Posterior, Tensor, Tensor]:
         """With their outlier scores and flags, which always come from the networks for the model's own code."""
-        own, answer = self.own, self.answer(question.same_code)
-        for rows in values.split(ROWS):
-            others = answer.network.passes(answer.encoding(rows)) if answer is not own else None
-            for galaxies in own.network.passes(own.encoding(rows)):
-                outputs = (next(others) if others else galaxies).outputs
-                posterior, score = (
-                    self._finished(answer.members(outputs).mixed(), question, 1.0),
-                    self.outliers.score(galaxies),
-                )
-                yield posterior, score, self.outliers.flags(galaxies, score)
+        answer = self.answer(question.same_code)
+        galaxies = answer.through(values)
+        as_own = galaxies if answer is self.own else self.own.through(values, self.outliers.members)
+        score = self.outliers.score(as_own)
+        return self._posterior(galaxies, question), score, self.outliers.flags(as_own, score)
+
+    def _posterior(self, galaxies: Pass, question: Question) -> Posterior:
+        return self._finished(self.answer(question.same_code).members(galaxies.outputs).mixed(), question, 1.0)
 
     def no_catalogs(self, labels: pd.Index, same_code: bool) -> Catalogs:
         """For galaxies to be added to."""
-        answers = [self.own] if self.answer(same_code) is self.own else [self.own, self.answer(same_code)]
-        return Catalogs.empty([answer.gather for answer in answers], len(self.card.inputs), labels)
+        answer = self.answer(same_code)
+        gathers = [answer.gather] if answer is self.own else [self.own.gather_for_tests, answer.gather]
+        return Catalogs.empty(gathers, len(self.card.inputs), labels)
 
     def catalogs(self, pools: list[Pool], question: Question) -> tuple[Posterior, Verdict]:
         """`pools` are those that `no_catalogs` gathers."""

@@ -8,6 +8,7 @@ from torch import Tensor
 from galpipe.catalog.properties import PROPERTIES, Property
 from galpipe.model.combine.pool import Pooled
 from galpipe.model.outliers import MassTrend
+from galpipe.nn.network import ACTIVATIONS
 from galpipe.nn.tensors import flatten
 
 RENAMED = {  # by the start of a tensor's name; the first match counts
@@ -35,10 +36,12 @@ def from_format_1(card: dict[str, Any], tensors: dict[str, Tensor]) -> tuple[dic
     ranges = zip(tensors["prior.low"].tolist(), tensors["prior.high"].tolist(), strict=True)
     card["prior"] = dict(zip(task["parameters"], ranges, strict=True))
 
+    activation = list(ACTIVATIONS).index("leaky_relu" if task["recipe"] == "paper" else "silu")
     ones = torch.ones(len(task["parameters"]))
     added = flatten(MassTrend.none(len(tensors["encoding.centre"])), "outliers.trend") | {
         "own.encoding.has_zeros": tensors["encoding.flagged"] | (task["recipe"] == "paper"),  # which flags none
         "own.combination.correlations": ones.double().diag().repeat(len(tensors["combination.thresholds"]), 1, 1),
+        "own.network.activation": torch.full((len(tensors["network.weights.0"]),), activation),
         "own.slack": torch.tensor(1.0),
         "own.error_factor": ones,
         "own.shared_error": 0 * ones,

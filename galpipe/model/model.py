@@ -123,12 +123,10 @@ class Model:
             That value, `n_galaxies`, each parameter's `_mean` and `_std`, `in_distribution`, and remarks as `reason`.
         """
         intake = self._open(source, Options.among(locals()))
-        answers = Tabulator(self.inference, intake.question, quantiles).catalogs(
-            grouping.gather(self.inference, intake, by)
-        )
-        return self._marked(
-            answers.rename_axis(f"{by}.1" if by in answers else by).reset_index(drop=by is None), intake
-        )
+        catalogs = grouping.gather(self.inference, intake, by)
+        answers = Tabulator(self.inference, intake.question, quantiles).catalogs(catalogs)
+        label = f"{by}.1" if by in answers else by
+        return self._marked(answers.rename_axis(label).reset_index(drop=by is None), intake)
 
     def sample(
         self,
@@ -156,9 +154,7 @@ class Model:
             An array of shape (galaxies, n, parameters), in the order of `card.parameters`, with NaN for a row that
             gets no number.
         """
-        return draws.sample(
-            self.inference, *self._posteriors(source, Options.among(locals()), combine, by), int(n), seed
-        )
+        return self._posteriors(source, Options.among(locals()), combine, by).sample(int(n), seed)
 
     def log_prob(
         self,
@@ -184,10 +180,10 @@ class Model:
         Returns:
             An array of shape (galaxies,), or (galaxies, n).
         """
-        rows, parts = self._posteriors(source, Options.among(locals()), combine, by)
+        posteriors = self._posteriors(source, Options.among(locals()), combine, by)
         if values is None:
             values = draws.true_values(open_galaxies(source, {}, survey=survey), self.card.parameters, combine, by)
-        return draws.log_prob(self.inference, rows, parts, np.asarray(values, float))
+        return posteriors.log_prob(np.asarray(values, float))
 
     def likelihood(
         self,
@@ -283,11 +279,11 @@ class Model:
             state_assumptions([intake], options.notify)
         return intake
 
-    def _posteriors(self, source: Source, options: Options, combine: bool, by: str | None) -> tuple[int, draws.Parts]:
+    def _posteriors(self, source: Source, options: Options, combine: bool, by: str | None) -> draws.Posteriors:
         intake = self._open(source, options)
         if combine or by is not None:
-            return draws.of_catalogs(self.inference, intake, by)
-        return draws.of_galaxies(self.inference, intake)
+            return draws.Posteriors.of_catalogs(self.inference, intake, by)
+        return draws.Posteriors.of_galaxies(self.inference, intake)
 
     def _files(self, paths: AnyPath | Iterable[AnyPath], out: AnyPath, options: Options) -> Files:
         files = [Path(path) for path in ([paths] if isinstance(paths, str | PathLike) else paths)]

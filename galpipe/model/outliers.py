@@ -60,7 +60,7 @@ class Outliers:
         leverage, flat = _inverse_fisher(network, train[::every]), MassTrend.none(train.shape[1])
         outliers = cls(density, leverage, torch.zeros(3), torch.ones(3), flat, torch.zeros(()))
 
-        signs = torch.cat([outliers.signs(galaxies) for galaxies in network.passes(valid)])
+        signs = torch.cat(network.map(outliers.signs, valid, LEVERAGE_MEMBERS))
         centre, spread = signs.mean(0), signs.std(0, correction=0)
         weights = torch.where(spread > 1e-3, torch.tensor(SIGN_WEIGHTS) / spread, 0)  # a lone member never disagrees
         outliers = replace(outliers, centre=centre, weights=weights)
@@ -88,23 +88,28 @@ class Outliers:
         """With the threshold raised, if need be, so that no more of these galaxies are flagged than is usual."""
         return replace(self, threshold=self.threshold.maximum(_tail(self.scores(network, x) - self.trend(x))))
 
+    @property
+    def members(self) -> int | None:
+        """How many the score needs: all, if their disagreement counts."""
+        return None if self.weights[1] else len(self.leverage)
+
     def signs(self, galaxies: Pass) -> Tensor:
         """(galaxies, signs)"""
         surprise = self.density.surprise(galaxies.x).log()
         log_std = galaxies.posterior.std.log()  # (members, galaxies, parameters)
         disagreement = ((log_std - log_std.mean(0)).square().mean((0, 2)) + 0.004).log()
-        scaled = _scaled_embedding(galaxies, len(self.leverage))
-        leverage = torch.linalg.vecdot(scaled @ self.leverage, scaled).clamp_(min=1).log_().mean(0)
+        embedding, std = galaxies.embedding[: len(self.leverage)], galaxies.posterior.std[: len(self.leverage), :, 0]
+        leverage = ((embedding @ self.leverage).mul_(embedding).sum(-1) / std**2).clamp_(min=1).log_().mean(0)
         return torch.stack([surprise, disagreement, leverage], dim=1)
 
     def score(self, galaxies: Pass) -> Tensor:
-        return (self.signs(galaxies) - self.centre) @ self.weights
+        return (self.signs(galaxies.of_first(self.members)) - self.centre) @ self.weights
 
     def flags(self, galaxies: Pass, score: Tensor) -> Tensor:
         return score > self.threshold + self.trend(galaxies.x)
 
     def scores(self, network: Network, x: Tensor) -> Tensor:
-        return torch.cat([self.score(galaxies) for galaxies in network.passes(x)])
+        return torch.cat(network.map(self.score, x, self.members))
 
     def explain(self, values: Tensor, encoding: Encoding, names: Sequence[str], properties: int) -> np.ndarray:
         """Such as "Mt low, Zstar high": the properties that stray most from what the galaxy's others imply."""
@@ -140,13 +145,14 @@ class Outliers:
 
 def _inverse_fisher(network: Network, x: Tensor) -> Tensor:
     """F = <e e^T / sigma^2>, with e the last hidden layer: (members, width, width)."""
-    fisher = torch.stack([scaled.mT @ scaled for scaled in map(_scaled_embedding, network.passes(x))]).sum(0) / len(x)
+
+    def information(galaxies: Pass) -> Tensor:
+        scaled = galaxies.embedding / galaxies.posterior.std[..., :1]
+        return scaled.mT @ scaled
+
+    fisher = torch.stack(network.map(information, x, LEVERAGE_MEMBERS)).sum(0) / len(x)
     ridge = 1e-6 * fisher.diagonal(dim1=1, dim2=2).mean() * torch.eye(fisher.shape[1])
     return torch.linalg.inv(fisher.double() + ridge).float()
-
-
-def _scaled_embedding(galaxies: Pass, members: int = LEVERAGE_MEMBERS) -> Tensor:
-    return galaxies.embedding[:members] / galaxies.posterior.std[:members, :, :1]
 
 
 def _tail(scores: Tensor) -> Tensor:

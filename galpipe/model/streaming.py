@@ -1,7 +1,7 @@
 """Predictions from files to a file, some rows at a time."""
 
 from collections import Counter
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
@@ -13,7 +13,9 @@ from galpipe.model import grouping
 from galpipe.model.columns import FLAG_COLUMNS, Tabulator
 from galpipe.model.inference import Inference
 from galpipe.model.intake import Intake, Options, state_assumptions
+from galpipe.nn.threads import read_ahead
 from galpipe.tables.output import as_columns, table_writer
+from galpipe.tables.table import Cells
 
 
 @dataclass(frozen=True)
@@ -49,8 +51,7 @@ class Files:
         tally: Counter[str] = Counter()
         with table_writer(out, first + own + last, units) as append:
             for intake, names in zip(self.intakes, own_names, strict=True):
-                for cells, inputs in intake.pieces():
-                    answers = self._tabulator(intake).galaxies(inputs)
+                for cells, answers in read_ahead(self._answered(intake)):
                     added = as_columns(self._with_source(answers, intake)[first + last])
                     append(added | dict(zip(names, cells, strict=True)))
                     tally.update(_count(answers))
@@ -72,6 +73,10 @@ class Files:
         with table_writer(out, first + last) as append:
             append(columns)
         return answers
+
+    def _answered(self, intake: Intake) -> Iterator[tuple[Cells, pd.DataFrame]]:
+        for cells, inputs in read_ahead(intake.pieces()):
+            yield cells, self._tabulator(intake).galaxies(inputs)
 
     def _tabulator(self, intake: Intake) -> Tabulator:
         return Tabulator(self.inference, intake.question, self.options.quantiles)

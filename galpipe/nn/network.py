@@ -1,10 +1,10 @@
 """Small perceptrons that run as one. With a Gaussian head, each is a moment network (Jeffrey & Wandelt 2020)."""
 
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from itertools import pairwise
-from typing import Self
+from typing import Self, TypeVar
 
 import torch
 from torch import Tensor, nn
@@ -14,14 +14,17 @@ from galpipe.nn.posterior import Gaussian
 from galpipe.nn.prior import Prior
 from galpipe.nn.recipe import Recipe, Settings
 from galpipe.nn.skewed import Skewed
+from galpipe.nn.threads import in_threads
 
 CHUNK = 2048  # galaxies at a time when predicting, so that activations stay in the cache
-ACTIVATIONS: dict[str, Callable[[Tensor], Tensor]] = {
+ACTIVATIONS: dict[str, Callable[..., Tensor]] = {  # a model file names its own by its place here
+    "leaky_relu": partial(functional.leaky_relu, negative_slope=0.2),
     "silu": functional.silu,
-    "leaky_relu": partial(functional.leaky_relu, negative_slope=0.2, inplace=True),
+    "hardswish": functional.hardswish,  # silu's shape, at a fifth of its cost
 }
 
 Members = Gaussian | Skewed  # each member's posterior, along the first axis
+Result = TypeVar("Result")
 
 
 @dataclass(frozen=True)
@@ -37,6 +40,9 @@ class Pass:
     def posterior(self) -> Members:
         return self.head(self.outputs)
 
+    def of_first(self, members: int | None) -> "Pass":
+        return Pass(self.x, self.embedding[:members], self.outputs[:members], self.head)
+
 
 class Network(nn.Module):
     """Every tensor's first axis is the member of the ensemble, so that a layer is one batched product."""
@@ -47,7 +53,7 @@ class Network(nn.Module):
     def __init__(self, inputs: int, prior: Prior, settings: Settings, recipe: Recipe) -> None:
         super().__init__()
         self.members, self.dropout = settings.members, settings.dropout
-        self.activation, self.is_joint = ACTIVATIONS[recipe.activation], recipe.joint
+        self.activate, self.is_joint = ACTIVATIONS[recipe.activation], recipe.joint
         outputs = (Skewed if self.is_joint else Gaussian).outputs(len(prior.low))
         shapes = list(pairwise([inputs, *[settings.width] * settings.depth, outputs]))
         gains = [recipe.gain] * settings.depth + [0.1]
@@ -58,6 +64,7 @@ class Network(nn.Module):
         self.biases = nn.ParameterList(torch.empty(self.members, 1, size).uniform_(-0.1, 0.1) for _, size in shapes)
         self.register_buffer("offset", prior.offset, persistent=False)
         self.register_buffer("flexibility", torch.full((self.members, 1, 1), settings.flexibility), self.is_joint)
+        self.register_buffer("activation", torch.full((self.members,), list(ACTIVATIONS).index(recipe.activation)))
 
     @classmethod
     def from_state(cls, state: dict[str, Tensor], prior: Prior, recipe: Recipe) -> Self:
@@ -65,8 +72,9 @@ class Network(nn.Module):
         members, inputs, width = state["weights.0"].shape
         depth = sum(name.startswith("weights.") for name in state) - 1
         settings = recipe.settings({"members": members, "depth": depth, "width": width})
+        stored = replace(recipe, joint="flexibility" in state, activation=list(ACTIVATIONS)[state["activation"][0]])
         with torch.random.fork_rng([]):  # the caller's random numbers are left alone
-            network = cls(inputs, prior, settings, recipe.with_head(joint="flexibility" in state))
+            network = cls(inputs, prior, settings, stored)
         network.load_state_dict(state)
         return network.eval()
 
@@ -77,22 +85,27 @@ class Network(nn.Module):
         return cls.from_state({name: torch.cat([state[name] for state in states]) for name in states[0]}, prior, recipe)
 
     def embed(self, x: Tensor) -> Tensor:
-        """The last hidden layer, from inputs of shape (members, galaxies, features)."""
-        for weight, bias in list(zip(self.weights, self.biases, strict=True))[:-1]:
+        """The last hidden layer, from inputs of shape (members, galaxies, features). Fewer members mean the first."""
+        for weight, bias in self._layers(len(x))[:-1]:
             x = torch.bmm(x, weight)
             x += bias
-            x = self.activation(x)
+            x = self.activate(x, inplace=not x.requires_grad)
             if self.training and self.dropout:
                 x = dropout(x, self.dropout)
         return x
 
     def outputs(self, embedding: Tensor) -> Tensor:
-        """Always in float32."""
-        return torch.baddbmm(self.biases[-1], embedding.float(), self.weights[-1])
+        """Always in float32. Each output's galaxies are adjacent in memory, which vectorises the head."""
+        weight, bias = self._layers(len(embedding))[-1]
+        return torch.baddbmm(bias.mT, weight.mT, embedding.float().mT).mT
+
+    def _layers(self, members: int) -> list[tuple[Tensor, Tensor]]:
+        layers = list(zip(self.weights.parameters(), self.biases.parameters(), strict=True))
+        return layers if members == self.members else [(weight[:members], bias[:members]) for weight, bias in layers]
 
     def head(self, outputs: Tensor) -> Members:
         if self.is_joint:
-            return Skewed.from_outputs(outputs, self.offset, self.flexibility)
+            return Skewed.from_outputs(outputs, self.offset, self.flexibility[: len(outputs)])
         return Gaussian.from_outputs(outputs)
 
     def forward(self, x: Tensor, bfloat16: bool = False) -> Members:
@@ -103,15 +116,23 @@ class Network(nn.Module):
         return self.head(self.outputs(embedding))
 
     @torch.no_grad()
-    def passes(self, x: Tensor) -> Iterator[Pass]:
-        """Any number of encoded galaxies through every member, a chunk at a time."""
-        for chunk in x.split(CHUNK if x.is_cpu else 64 * CHUNK):
-            embedding = self.embed(chunk.expand(self.members, -1, -1))
-            yield Pass(chunk, embedding, self.outputs(embedding), self.head)
+    def through(self, x: Tensor, members: int | None = None) -> Pass:
+        """A chunk of encoded galaxies through every member, or through the first few."""
+        embedding = self.embed(x.expand(min(members or self.members, self.members), -1, -1))
+        return Pass(x, embedding, self.outputs(embedding), self.head)
+
+    def map(self, function: Callable[[Pass], Result], x: Tensor, members: int | None = None) -> list[Result]:
+        """`function` of each chunk of any number of encoded galaxies."""
+        if not x.is_cpu:
+            return [function(self.through(chunk, members)) for chunk in x.split(64 * CHUNK)]
+        return list(in_threads(lambda chunk: function(self.through(chunk, members)), x.split(CHUNK)))
+
+    def all_outputs(self, x: Tensor) -> Tensor:
+        return torch.cat(self.map(lambda galaxies: galaxies.outputs.mT, x), dim=2).mT
 
     def each(self, x: Tensor) -> Members:
         """Each member's posterior."""
-        return self.head(torch.cat([galaxies.outputs for galaxies in self.passes(x)], dim=1))
+        return self.head(self.all_outputs(x))
 
 
 def dropout(x: Tensor, rate: float) -> Tensor:

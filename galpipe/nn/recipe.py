@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, fields, replace
-from typing import TYPE_CHECKING, Any, Literal, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from galpipe.errors import GalpipeError
 from galpipe.nn.losses import Loss, likelihood_loss, moment_loss
@@ -56,7 +56,7 @@ class Recipe:
     flags_zeros: bool  # a zero becomes the typical value and a flag, rather than 1e-30
     whitens: bool  # inputs are decorrelated, as well as standardised
 
-    activation: Literal["silu", "leaky_relu"]
+    activation: str  # one of network.ACTIVATIONS
     gain: float  # a layer's first weights are uniform within gain / sqrt(inputs)
     joint: bool  # the head gives a skewed joint posterior inside the prior, rather than two moments
 
@@ -82,9 +82,6 @@ class Recipe:
         names = [field.name for field in fields(Settings) if chosen.get(field.name) is not None]
         return replace(self.defaults, **{name: chosen[name] for name in names})
 
-    def with_head(self, joint: bool) -> "Recipe":
-        return replace(self, joint=joint)
-
 
 def constant(done: "Tensor") -> "Tensor":
     return done.new_ones(done.shape)
@@ -100,7 +97,7 @@ FAST = Recipe(
     version=2,
     flags_zeros=True,
     whitens=True,
-    activation="silu",
+    activation="hardswish",
     gain=3**0.5,
     joint=True,
     loss=likelihood_loss,

@@ -10,11 +10,11 @@ from torch import Tensor
 from torch.nn import functional
 
 from galpipe.nn.posterior import LOG_ROOT_TWO_PI, MIN_STD, Gaussian
+from galpipe.nn.special import asinh, ndtr, ndtri, sinh, tanh
 
 MAX_SCALE = 2.0  # of the prior's width; by then the density is flat
 REACH = 1.5  # scales: how far outside the prior the uncut median may lie, which keeps float32 sound
 TAIL_RANGE = 0.45  # the tail weight lies within this of 1
-EDGE = 1e-6  # shares are kept this far from 0 and 1
 UNIFORM_STD = 12**-0.5
 CUT_AT_PEAK = 0.6  # the share of its sigma that a Gaussian then keeps
 MATCHING_STEPS = 40
@@ -55,13 +55,13 @@ class Skewed:
     def from_outputs(cls, outputs: Tensor, offset: Tensor, flexibility: Tensor) -> Self:
         """`flexibility` runs from 0, for a cut log-normal, to 1."""
         count = len(offset)
-        median, spread, skew, tail, pairs = outputs.split([count] * 4 + [outputs.shape[-1] - 4 * count], dim=-1)
+        sizes = [count] * 4 + [outputs.shape[-1] - 4 * count]
+        centre, spread, skew, tail, pairs = outputs.mT.split(sizes, dim=-2)  # galaxies last
         scale = MIN_STD + MAX_SCALE * (spread - 2.5).sigmoid()
-        median = (0.5 + 0.3 * median).clamp(-REACH * scale, 1 + REACH * scale)
-        cholesky = _cholesky(pairs, count)
-        return cls(
-            median, scale, flexibility * skew.tanh(), 1 + flexibility * TAIL_RANGE * tail.tanh(), cholesky, offset
-        )
+        furthest = 0.5 + REACH * scale  # from the middle of the prior
+        median = 0.5 + furthest * functional.hardtanh(0.3 * centre / furthest)
+        tail = 1 + flexibility * TAIL_RANGE * tanh(tail)
+        return cls(median.mT, scale.mT, (flexibility * tanh(skew)).mT, tail.mT, _cholesky(pairs, count), offset)
 
     @classmethod
     def matching(cls, moments: Gaussian, correlations: Tensor, offset: Tensor) -> Self:
@@ -106,32 +106,28 @@ class Skewed:
 
     def log_prob(self, parameters: Tensor) -> Tensor:
         """A value outside the prior counts as at its end."""
-        parameters = parameters.clamp(0, 1)
+        marginals = (part.mT for part in (self.median, self.scale, self.skew, self.tail))
+        galaxies_last = Skewed(*marginals, self.cholesky.movedim(-3, -1), self.offset[:, None])  # type: ignore[call-arg]
+        return galaxies_last._log_prob(parameters.mT.contiguous().clamp(0, 1))
+
+    def _log_prob(self, parameters: Tensor) -> Tensor:
+        """Here every tensor's last axis is the galaxies', along which a CPU can vectorise."""
         x, z = self._to_normal(self._to_log(parameters))
         below, inside = self._cut
-        slope = self.tail * ((1 + z**2) / (1 + x**2)).sqrt() / self.scale * self._slope(parameters)  # dz / dtheta
-        marginals = (-0.5 * z**2 - LOG_ROOT_TWO_PI + (slope / inside).log()).sum(-1)
+        slope = self.tail * ((1 + z * z) / (1 + x * x)).sqrt() / self.scale * self._slope(parameters)  # dz / dtheta
+        marginals = ((slope / inside).log() - 0.5 * z * z - LOG_ROOT_TWO_PI).sum(-2)
         if len(self.offset) == 1:
             return marginals
-        return marginals + self._log_copula(_ndtri((_ndtr(z) - below) / inside))
-
-    def _log_copula(self, scores: Tensor) -> Tensor:
-        """log c = (|n|^2 - |L^-1 n|^2) / 2 - log det L, with n the normal scores of the marginals' shares."""
-        rest, squares = scores, scores.square().sum(-1)
-        diagonal = self.cholesky.diagonal(dim1=-2, dim2=-1)
-        for index, column in enumerate(self.cholesky.unbind(-1)):  # LAPACK would solve each small system by itself
-            solved = rest[..., index] / column[..., index]
-            rest, squares = rest - solved[..., None] * column, squares - solved**2
-        return 0.5 * squares - diagonal.log().sum(-1)
+        return marginals + _log_copula(ndtri((ndtr(z) - below) / inside), self.cholesky)
 
     def cdf(self, parameters: Tensor) -> Tensor:
         below, inside = self._cut
-        return (_ndtr(self._to_normal(self._to_log(parameters))[1]) - below) / inside
+        return (ndtr(self._to_normal(self._to_log(parameters))[1]) - below) / inside
 
     def quantile(self, share: Tensor | float) -> Tensor:
         below, inside = self._cut
-        x = _sinh(_asinh(_ndtri(below + share * inside)) / self.tail + self.skew)
-        v = (self.median + self.scale * (x - _sinh(self.skew))).clamp(0, 1)
+        x = sinh(asinh(ndtri(below + share * inside)) / self.tail + self.skew)
+        v = (self.median + self.scale * (x - self._sinh_skew)).clamp(0, 1)
         return (self.offset * ((v * self._log_range).exp() - 1)).clamp(0, 1)
 
     def sample(self, count: int, generator: torch.Generator | None = None) -> Tensor:
@@ -139,7 +135,7 @@ class Skewed:
         return self.from_normal(normal.mT)
 
     def from_normal(self, normal: Tensor) -> Tensor:
-        return self.quantile(_ndtr(self.cholesky @ normal.mT).movedim(-1, 0))
+        return self.quantile(ndtr(self.cholesky @ normal.mT).movedim(-1, 0))
 
     def marginal(self, kept: list[int]) -> "Skewed":
         """Of just those parameters."""
@@ -168,18 +164,23 @@ class Skewed:
     def mixed(self) -> "Ensemble":
         return Ensemble(self)
 
-    def _to_normal(self, v: Tensor | float) -> tuple[Tensor, Tensor]:
+    def _to_normal(self, v: Tensor) -> tuple[Tensor, Tensor]:
         """The argument of the asinh, and z."""
-        x = (v - self.median) / self.scale + _sinh(self.skew)
-        return x, _sinh(self.tail * (_asinh(x) - self.skew))
+        x = (v - self.median) / self.scale + self._sinh_skew
+        return x, sinh(self.tail * (asinh(x) - self.skew))
 
     @cached_property
     def _cut(self) -> tuple[Tensor, Tensor]:
         """The shares of the uncut distribution that lie below the prior, and inside it."""
-        below, up_to_the_top = (_ndtr(self._to_normal(end)[1]) for end in (0.0, 1.0))
+        ends = torch.arange(2.0, device=self.median.device).view(2, *[1] * self.median.ndim)
+        below, up_to_the_top = ndtr(self._to_normal(ends)[1])
         return below, up_to_the_top - below
 
-    @property
+    @cached_property
+    def _sinh_skew(self) -> Tensor:
+        return sinh(self.skew)
+
+    @cached_property
     def _log_range(self) -> Tensor:
         return (1 / self.offset).log1p()
 
@@ -232,30 +233,31 @@ class Ensemble:
 
 
 def _cholesky(pairs: Tensor, count: int) -> Tensor:
-    """Any numbers under a diagonal of ones, with each row scaled to length 1, give a correlation matrix."""
+    """Any numbers under a diagonal of ones, with each row scaled to length 1, give a correlation matrix.
+
+    From (..., pairs, galaxies) to (..., galaxies, parameters, parameters).
+    """
+    *members, _, galaxies = pairs.shape
     if count == 1:
-        return pairs.new_ones(*pairs.shape[:-1], 1, 1)
-    rows = [pairs[..., row * (row - 1) // 2 :][..., :row] for row in range(count)]
-    lower = torch.stack([functional.pad(row, (0, count - row.shape[-1])) for row in rows], dim=-2)
-    return functional.normalize(lower + torch.eye(count, device=pairs.device), dim=-1)
+        return pairs.new_ones(*members, galaxies, 1, 1)
+    rows, columns = torch.tril_indices(count, count, -1, device=pairs.device)
+    identity = torch.eye(count, device=pairs.device).view(-1, 1).expand(*members, -1, galaxies)
+    lower = identity.index_add(-2, rows * count + columns, pairs).unflatten(-2, (count, count))
+    return (lower * (lower * lower).sum(-2, keepdim=True).rsqrt()).movedim(-1, -3)
 
 
-# torch's own versions of these four are not vectorised on a CPU.
+def _log_copula(scores: Tensor, cholesky: Tensor) -> Tensor:
+    """log c = (|n|^2 - |L^-1 n|^2) / 2 - log det L, with n the normal scores of the marginals' shares.
 
-
-def _sinh(x: Tensor) -> Tensor:
-    rising = x.exp()
-    return (rising - rising.reciprocal()) / 2
-
-
-def _asinh(x: Tensor) -> Tensor:
-    sign = torch.ones_like(x).copysign_(x.detach())  # never zero, which would lose the gradient there
-    return sign * (sign * x + (x * x + 1).sqrt()).log()
-
-
-def _ndtr(z: Tensor) -> Tensor:
-    return 0.5 * (-(0.5**0.5) * z).erfc()
-
-
-def _ndtri(share: Tensor) -> Tensor:
-    return 2**0.5 * (2 * share.clamp(EDGE, 1 - EDGE) - 1).erfinv()
+    n is (..., parameters, galaxies), and L (..., parameters, parameters, galaxies). LAPACK would go galaxy by galaxy.
+    """
+    solved: list[Tensor] = []  # L^-1 n, by forward substitution
+    diagonal = []
+    for rest, row in zip(scores.unbind(-2), cholesky.unbind(-3), strict=True):
+        *before, last = row.unbind(-2)[: len(solved) + 1]
+        for entry, earlier in zip(before, solved, strict=True):
+            rest = rest.addcmul(entry, earlier, value=-1)
+        solved.append(rest / last)
+        diagonal.append(last)
+    white = torch.stack(solved, dim=-2)
+    return (0.5 * (scores - white) * (scores + white) - torch.stack(diagonal, dim=-2).log()).sum(-2)

@@ -43,7 +43,7 @@ class Queue:
         self.storage, self.study, self.wave = storage, study, wave
         self.search = storage.open(study.key)
         if study.spec.method.prunes:
-            self.search.pruner = optuna.pruners.MedianPruner(n_startup_trials=5, n_warmup_steps=1)
+            self.search.pruner = optuna.pruners.MedianPruner(n_startup_trials=5)
         else:
             self.search.pruner = optuna.pruners.NopPruner()
 

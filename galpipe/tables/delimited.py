@@ -13,11 +13,12 @@ import pyarrow.compute as pc
 
 from galpipe.catalog.text import HEAD, WHITESPACE, Dialect, guess_names, read_lines, sniff
 from galpipe.errors import GalpipeError
-from galpipe.tables.table import TableReader, as_numbers, is_among, listed, piece_rows, stated_in
+from galpipe.tables.lines import line_blocks
+from galpipe.tables.scanning import may_contain, starts_plainly
+from galpipe.tables.table import TableReader, as_numbers, is_among, listed, stated_in
 from galpipe.tables.units import astropy_header, states_no_unit
 
 MAX_ECSV_HEADER = 20_000  # lines
-MAX_BLOCK = 50_000_000  # characters in memory at a time
 _TOTALS = r"(?i)^((grand |sub)?totals?|sum)[ :]*$"
 
 
@@ -96,8 +97,10 @@ def delimited_pieces(path: Path, dialect: Dialect) -> Iterator[list[pa.Array]]:
         keep = _hold_data(rows, dialect)
         lines, rows = lines[keep], rows if keep.all() else rows.filter(keep)
         lengths = pc.list_value_length(rows).to_numpy()
-        surplus = pc.utf8_trim_whitespace(pc.binary_join(pc.list_slice(rows, width), ""))
-        for row in np.flatnonzero((lengths < width) | (pc.binary_length(surplus).to_numpy() > 0))[:1]:
+        misfits = lengths != width
+        surplus = pc.utf8_trim_whitespace(pc.binary_join(pc.list_slice(rows.filter(lengths > width), width), ""))
+        misfits[lengths > width] = pc.binary_length(surplus).to_numpy() > 0
+        for row in np.flatnonzero(misfits)[:1]:
             raise GalpipeError(
                 f"{path}, line {lines[row]}: {lengths[row]} cells under {width} column names. "
                 "Give every column a name and every row all its cells, and quote cells that hold the separator."
@@ -111,29 +114,23 @@ def delimited_pieces(path: Path, dialect: Dialect) -> Iterator[list[pa.Array]]:
 
 def _rows(path: Path, dialect: Dialect) -> Iterator[tuple[np.ndarray, pa.ListArray]]:
     """Line numbers and lists of cells. Arrow splits lines without quotes, several times faster than `csv` does."""
-    lines, done = islice(read_lines(path), dialect.skip, None), dialect.skip
-    while block := next_block(lines, piece_rows(dialect.names)):
-        if any('"' in line for line in block):
-            numbers, rows, done = _split_quoted(path, chain(block, lines), len(block), done, dialect.separator)
+    done = dialect.skip
+    for lines, later in line_blocks(path, dialect.skip, dialect.names):
+        if may_contain(lines, b'"'):
+            every = chain(lines.to_pylist(), later)
+            numbers, rows, done = _split_quoted(path, every, len(lines), done, dialect.separator)
         else:
-            numbers, rows = done + 1 + np.arange(len(block)), _split(pa.array(block), dialect.separator)
-            done += len(block)
+            numbers, rows = done + 1 + np.arange(len(lines)), _split(lines, dialect.separator)
+            done += len(lines)
         yield numbers, rows
-
-
-def next_block(lines: Iterator[str], count: int) -> list[str]:
-    block, characters = [], MAX_BLOCK
-    for line in islice(lines, count):
-        block.append(line)
-        if (characters := characters - len(line)) < 0:
-            break
-    return block
 
 
 def _split(lines: pa.Array, separator: str) -> pa.ListArray:
     if separator == WHITESPACE:
         return pc.ascii_split_whitespace(pc.ascii_trim_whitespace(lines))
     rows = pc.split_pattern(lines, separator)
+    if not may_contain(lines, b" "):
+        return rows
     return pa.ListArray.from_arrays(rows.offsets, pc.ascii_ltrim(rows.values, " "))
 
 
@@ -159,9 +156,12 @@ def _split_quoted(
 def _hold_data(rows: pa.ListArray, dialect: Dialect) -> np.ndarray:
     """False for empty rows, rules and comments. Between separators, a full row that begins like #12 is data."""
     first = pc.list_element(rows, 0)
+    holds_data = starts_plainly(first)  # which settles most rows
+    rows, first = rows.filter(~holds_data), first.filter(~holds_data)
     comment = pc.starts_with(first, "#")
     if dialect.separator != WHITESPACE:
         short = pc.less(pc.list_value_length(rows), len(dialect.names))
         comment = pc.or_(pc.and_(comment, short), pc.match_substring_regex(first, r"^#+(\s|$)"))
     empty = pc.equal(pc.utf8_trim(pc.binary_join(rows, ""), " \t\n\N{NO-BREAK SPACE}-"), "")
-    return ~pc.or_(comment, empty).to_numpy(zero_copy_only=False)
+    holds_data[~holds_data] = ~np.array(pc.or_(comment, empty))
+    return holds_data

@@ -18,6 +18,7 @@ import pyarrow.parquet as pq
 from galpipe.errors import GalpipeError
 from galpipe.files import atomic
 from galpipe.tables.fits_output import check_names, plain_type, write_fits
+from galpipe.tables.scanning import joined_bytes, may_contain, starts_plainly
 from galpipe.tables.spool import Columns, Spool
 from galpipe.tables.table import as_text
 
@@ -104,7 +105,8 @@ def _write_parquet(file: IO[bytes], spool: Spool, units: Mapping[str, str]) -> N
         pa.field(name, type, metadata={"unit": units[name]} if units.get(name) else None)
         for name, type in zip(spool.names, spool.types, strict=True)
     )
-    with pq.ParquetWriter(file, schema) as writer:
+    repetitive = [field.name for field in schema if not pa.types.is_floating(field.type)]
+    with pq.ParquetWriter(file, schema, use_dictionary=repetitive) as writer:
         for piece in spool.pieces(schema.types):
             writer.write_table(pa.table(piece, schema=schema))
 
@@ -134,21 +136,24 @@ def _ecsv_cells(cells: pa.Array) -> pa.Array:
 
 
 def _write_rows(file: IO[bytes], columns: Sequence[pa.Array | str]) -> None:
-    rows = pc.binary_join_element_wise(*columns, ",")
-    if len(rows):
-        file.write(pc.binary_join(pa.ListArray.from_arrays([0, len(rows)], rows), "\n")[0].as_buffer())
-        file.write(b"\n")
+    *first, last = columns
+    file.write(joined_bytes(pc.binary_join_element_wise(*first, pc.binary_join_element_wise(last, "\n", ""), ",")))
 
 
 def _cells(values: pa.Array) -> pa.Array:
     text = as_text(values)
-    if (
-        pa.types.is_primitive(values.type)
-        or not pc.any(pc.match_substring_regex(text, f"{_FORMULA}|{_QUOTED}")).as_py()
-    ):
+    if pa.types.is_primitive(values.type) or _is_plain(text):
         return text
     text = _without_formulas(text)
     return pc.if_else(pc.match_substring_regex(text, _QUOTED), _quoted(text), text)
+
+
+def _is_plain(text: pa.Array) -> bool:
+    """Whether no cell needs quotes or could be a formula. A quick look settles it for positive numbers."""
+    if may_contain(text, b'",\r\n'):
+        return False
+    doubtful = text.filter(~starts_plainly(text))
+    return not pc.any(pc.match_substring_regex(doubtful, _FORMULA)).as_py()
 
 
 def _without_formulas(text: pa.Array) -> pa.Array:

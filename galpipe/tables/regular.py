@@ -2,17 +2,18 @@
 
 from collections.abc import Iterator
 from functools import partial
-from itertools import accumulate, islice, pairwise
+from itertools import accumulate, pairwise
 from pathlib import Path
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from galpipe.catalog.text import Dialect, read_lines
+from galpipe.catalog.text import Dialect
 from galpipe.errors import GalpipeError
-from galpipe.tables.delimited import delimited_pieces, next_block
+from galpipe.tables.delimited import delimited_pieces
+from galpipe.tables.lines import line_blocks
 from galpipe.tables.survey import Layout
-from galpipe.tables.table import TableReader, piece_rows
+from galpipe.tables.table import TableReader
 
 
 def open_regular(path: Path, layout: Layout) -> TableReader:
@@ -25,10 +26,10 @@ def open_regular(path: Path, layout: Layout) -> TableReader:
 
 def _fixed_pieces(path: Path, layout: Layout) -> Iterator[list[pa.Array]]:
     edges = [0, *accumulate(layout.widths)]
-    lines, done = islice(read_lines(path), layout.skip, None), layout.skip
-    while block := next_block(lines, piece_rows(layout.columns)):
+    done = layout.skip
+    for block, _ in line_blocks(path, layout.skip, layout.columns):
         rows = []
-        for number, line in enumerate(block, start=done + 1):
+        for number, line in enumerate(block.to_pylist(), start=done + 1):
             if not line.strip(" -=") or line.lstrip().startswith("#"):
                 continue
             if line[edges[-1] :].strip():

@@ -41,7 +41,7 @@ def test_a_freak_galaxy_gets_a_sane_answer(model, test):
     inference = model.inference
     values = torch.tensor(freaks[list(model.card.inputs)].to_numpy("f4"))
     for answer in (inference.own, inference.any_code):
-        outputs = next(answer.network.passes(answer.encoding(values))).outputs  # before anything is clamped
+        outputs = answer.through(values).outputs  # before anything is clamped
         assert outputs.abs().max() < 100
     assert model.predict(freaks)["outlier"][::4].all()
 

@@ -8,9 +8,10 @@ from typing import Self
 import torch
 from torch import Tensor
 
-from galpipe.nn.network import Pass
+from galpipe.nn.network import CHUNK, Pass
 from galpipe.nn.posterior import Gaussian
 from galpipe.nn.prior import Prior
+from galpipe.nn.threads import in_threads
 
 MOMENTS = ("mu", "mu^2", "sigma", "sigma^2", "w", "w mu", "w mu^2")  # of each member's answer, with w = 1 / sigma^2
 
@@ -57,19 +58,20 @@ class Pool:
             galaxies.outputs.transpose(0, 1),
         )
 
-    @classmethod
-    def gather(cls, pools: Iterable[Self], catalog: Tensor, catalogs: int) -> Self:
-        """Add up single galaxies, which come some at a time. `catalog` says where each belongs."""
+    @staticmethod
+    def gather(of_each: Callable[[Tensor], "Pool"], galaxies: Tensor, catalog: Tensor, catalogs: int) -> "Pool":
+        """Add up what `of_each` makes of the galaxies. `catalog` says where each belongs."""
+
+        def subtotal(chunk: tuple[Tensor, Tensor]) -> tuple[Pool, Tensor]:
+            each, (present, places) = of_each(chunk[0]), chunk[1].unique(return_inverse=True)
+            sums = each.zeros(len(present), torch.float32)
+            sums.add(each, places)
+            return sums, present
+
         total = None
-        for each in pools:
-            size = len(each.count)
-            present, rows = catalog[:size].unique(return_inverse=True)
-            catalog = catalog[size:]
-            subtotal = each.zeros(len(present), torch.float32)
-            subtotal.add(each, rows)
-            # In double precision, or a long catalog's answer would depend on its order.
-            total = total or each.zeros(catalogs, torch.float64)
-            total.add(subtotal, present)
+        for sums, present in in_threads(subtotal, list(zip(galaxies.split(CHUNK), catalog.split(CHUNK), strict=True))):
+            total = total or sums.zeros(catalogs, torch.float64)  # or a long catalog's answer would depend on its order
+            total.add(sums, present)
         assert total
         return total
 

@@ -1,0 +1,49 @@
+"""Chunks of galaxies on threads of their own. torch would split each small operation, and wait for its parts."""
+
+from collections import deque
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from itertools import islice
+from typing import TypeVar
+
+import torch
+
+from galpipe.hardware import cores
+
+Chunk = TypeVar("Chunk")
+Result = TypeVar("Result")
+
+MOST_THREADS = 8  # more would only queue for Python's lock
+
+
+def in_threads(function: Callable[[Chunk], Result], chunks: Sequence[Chunk]) -> Iterator[Result]:
+    """`function` of each chunk, in order. Few results are held at a time."""
+    allowed = torch.get_num_threads()
+    threads = min(allowed, cores(), len(chunks), MOST_THREADS)
+    if threads < 2:
+        yield from map(function, chunks)
+        return
+    coming: deque[Future[Result]] = deque()
+    try:
+        with ThreadPoolExecutor(threads, initializer=_keep_to_one_core) as pool:
+            for chunk in chunks:
+                coming.append(pool.submit(function, chunk))
+                if len(coming) > 2 * threads:
+                    yield coming.popleft().result()
+            yield from (result.result() for result in coming)
+    finally:
+        torch.set_num_threads(allowed)  # which is also what every new thread starts with
+
+
+def read_ahead(chunks: Iterator[Chunk]) -> Iterator[Chunk]:
+    """The next one is made on a thread while the caller works on this one."""
+    with ThreadPoolExecutor(1) as pool:
+        coming = pool.submit(lambda: list(islice(chunks, 1)))
+        while made := coming.result():
+            coming = pool.submit(lambda: list(islice(chunks, 1)))
+            yield made.pop()
+
+
+def _keep_to_one_core() -> None:
+    torch.get_num_threads()  # a thread's first call sets it up, and would undo the next line if it came later
+    torch.set_num_threads(1)
