@@ -2,7 +2,10 @@
 
 import copy
 import time
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -12,11 +15,11 @@ import galpipe
 from benchmarks.harness import SPLIT, Bench, timed
 from benchmarks.training import Silent, columns
 from galpipe.catalog.properties import PROPERTIES
-from galpipe.dataset.splits import SPLITS
 
 SEVEN = ["Omega_m", "sigma_8", "A_SN1", "A_AGN1", "A_SN2", "A_AGN2", "Omega_b"]
 PATIENCE = 5  # epochs without a better validation loss, after which sbi is stopped
 GALAXIES, DRAWS = 10_000, 1000
+SBI_THINNING = 50  # sbi draws for one galaxy in this many, and its time is scaled up
 
 
 def check_coverage(bench: Bench, name: str, ranks: np.ndarray, points: tuple[float, float]) -> None:
@@ -37,10 +40,16 @@ def measure_coverage(bench: Bench, work: Path, test: pd.DataFrame) -> None:
     check_coverage(bench, "Omega_b / Omega_m", (draws[..., 1] / draws[..., 0] < fraction).mean(1), (5, 2.5))
 
 
-def sbi_run(
-    kind: str, splits: list[tuple[torch.Tensor, torch.Tensor]], bounds: torch.Tensor
-) -> tuple[float, float, object]:
-    """The seconds until it stops; and its test log-probability and network, when best on validation simulations."""
+class Peer(NamedTuple):
+    seconds: float  # until it is stopped
+    epochs: int
+    log_prob: float  # on the test galaxies, of the network that was best on the validation simulations
+    drawing: float  # seconds, through `sample_batched`, which keeps the draws inside the prior
+    drawing_anywhere: float  # straight from the network, with draws outside the prior left in
+
+
+def sbi_run(kind: str, splits: list[tuple[torch.Tensor, torch.Tensor]], bounds: torch.Tensor) -> Peer:
+    """`splits` hold the parameters' logarithms, which suit sbi's Gaussians too, and the encoded galaxies."""
     from sbi.inference import NPE
     from sbi.neural_nets import posterior_nn
     from sbi.utils import BoxUniform
@@ -49,8 +58,9 @@ def sbi_run(
     history = []
 
     def log_prob(network: torch.nn.Module, theta: torch.Tensor, x: torch.Tensor) -> float:
+        """Of the parameters themselves."""
         with torch.no_grad():
-            return float(network.eval().log_prob(theta[None], x).mean())
+            return float((network.eval().log_prob(theta[None], x)[0] - theta.sum(1)).mean())
 
     class Stopped(NPE):
         def _converged(self, *arguments: int) -> bool:
@@ -65,32 +75,41 @@ def sbi_run(
         prior, posterior_nn(kind, hidden_features=128, **bounded), show_progress_bars=False, tracker=Silent()
     )
     inference.append_simulations(*train).train(training_batch_size=1024, learning_rate=2e-3, validation_fraction=0.002)
-    best = max(history, key=lambda epoch: epoch[0])[1]
-    return time.perf_counter() - start, log_prob(best, *test), best
+    seconds, best = time.perf_counter() - start, max(history, key=lambda epoch: epoch[0])[1]
+
+    posterior, some = inference.build_posterior(best), test[1][:GALAXIES:SBI_THINNING]
+
+    def drawing(draw: Callable[[torch.Tensor], object]) -> float:
+        """In whichever size of batch is quicker."""
+        with torch.no_grad():
+            return SBI_THINNING * min(timed(lambda n=n: list(map(draw, some.split(n))))[0] for n in (10, 100))
+
+    inside = drawing(lambda x: posterior.sample_batched((DRAWS,), x, show_progress_bars=False))
+    return Peer(seconds, len(history) - 1, log_prob(best, *test), inside, drawing(partial(best.sample, (DRAWS,))))
 
 
 def measure_against_sbi(bench: Bench, work: Path, test: pd.DataFrame) -> None:
     seconds, model = timed(lambda: galpipe.train(work, parameters=SEVEN, split=SPLIT))
-    ours, (drawing, _) = model.log_prob(test).mean(), timed(lambda: model.sample(test[:GALAXIES], DRAWS))
-    bench.record("galpipe, seven parameters", f"log-probability {ours:.3f}; {seconds:.0f} s; drawing {drawing:.1f} s")
+    densities, (drawing, _) = model.log_prob(test), timed(lambda: model.sample(test[:GALAXIES], DRAWS))
+    answered = ~np.isnan(densities)
+    ours = densities[answered].mean()
+    found = (
+        f"log-probability {ours:.3f} ({(~answered).sum()} galaxies get none); {seconds:.0f} s; drawing {drawing:.1f} s"
+    )
+    bench.record("galpipe, seven parameters", found)
 
-    # Logarithms suit sbi's Gaussians too. Its densities are then brought back to the parameters themselves.
-    encoding, frames = model.inference.own.encoding, [galpipe.load(work, split=name, splits=SPLIT) for name in SPLITS]
+    frames = [*(galpipe.load(work, split=name, splits=SPLIT) for name in ("train", "valid")), test[answered]]
+    encoding = model.inference.own.encoding
     splits = [(columns(frame, SEVEN).log(), encoding(columns(frame, list(PROPERTIES)))) for frame in frames]
     bounds = torch.tensor([model.card.prior[name] for name in SEVEN]).T.log() + torch.tensor([[-1e-3], [1e-3]])
-    runs = {kind: sbi_run(kind, splits, bounds) for kind in ("mdn", "zuko_nsf")}
-    jacobian = float(splits[2][0].sum(1).mean())
-    for kind, (their_seconds, theirs, network) in runs.items():
-        with torch.no_grad():  # a twentieth of the galaxies, 50 at a time, and with no rejection at the prior's ends
-            part, _ = timed(lambda: [network.sample((DRAWS,), x) for x in splits[2][1][: GALAXIES // 20].split(50)])  # noqa: B023
-        bench.record(
-            f"sbi's {kind}",
-            f"log-probability {theirs - jacobian:.3f}; {their_seconds:.0f} s; drawing {20 * part:.0f} s",
-        )
-        bench.check(f"Drawing, times faster than {kind}", 20 * part / drawing, low=10)
-    their_seconds, theirs, _ = max(runs.values(), key=lambda run: run[1])
-    bench.check("Log-probability above sbi's best", ours - theirs + jacobian, low=0)
-    bench.check("Time over that of sbi's best", seconds / their_seconds, high=0.1)
+    peers = {kind: sbi_run(kind, splits, bounds) for kind in ("mdn", "zuko_nsf")}
+    for kind, peer in peers.items():
+        found = f"log-probability {peer.log_prob:.3f}; {peer.seconds:.0f} s for {peer.epochs} epochs"
+        bench.record(f"sbi's {kind}", f"{found}; drawing {peer.drawing:.0f} s, or {peer.drawing_anywhere:.1f} s uncut")
+        bench.check(f"Drawing, times faster than {kind}", peer.drawing / drawing, low=10)
+    best = max(peers.values(), key=lambda peer: peer.log_prob)
+    bench.check("Log-probability above sbi's best", ours - best.log_prob, low=0)
+    bench.check("Time over that of sbi's best", seconds / best.seconds, high=0.1)
 
 
 def measure(bench: Bench) -> None:

@@ -25,7 +25,6 @@ from galpipe.nn.recipe import FAST
 TASK = {"given": "Omega_b", "split": SPLIT}
 INPUTS = [*PROPERTIES, "Omega_b"]
 TRAIN = ("train", "--suite", "Astrid", "--given", "Omega_b", "--split", SPLIT)
-SBI_EPOCHS = 20
 # Ever longer runs of one member: (width, epochs, batch, rate).
 LADDER = [(64, epochs, 256, 1.5e-2) for epochs in (0.02, 0.03, 0.05, 0.08, 0.12)]
 LADDER += [(64, epochs, 1024, 1.5e-2) for epochs in (0.25, 0.4, 0.6, 1.0, 1.5)]
@@ -75,7 +74,7 @@ def sbi_run(data: TrainingData, test: pd.DataFrame) -> list[tuple[float, float]]
         density_estimator=posterior_nn("mdn", hidden_features=128), show_progress_bars=False, tracker=Silent()
     )
     inference.append_simulations(columns(data.train, ["Omega_m"]), training_set.train.x)
-    inference.train(training_batch_size=1024, learning_rate=2e-3, validation_fraction=0.02, max_num_epochs=SBI_EPOCHS)
+    inference.train(training_batch_size=1024, learning_rate=2e-3, validation_fraction=0.02)
     results = []
     with torch.no_grad():
         for seconds, estimator in snapshots:
@@ -135,5 +134,5 @@ def measure(bench: Bench) -> None:
     bench.check("Time over the baseline's", cost.seconds / epochs[-1].seconds, high=0.1)
 
     runs = ladder(data, test)
-    race(bench, "the plain baseline", [(rmse(epoch.mean, test), epoch.seconds) for epoch in epochs], runs, 300)
-    race(bench, f"sbi's {SBI_EPOCHS} epochs", sbi_run(data, test), runs, 20)
+    race(bench, "the plain baseline", [(rmse(epoch.mean, test), epoch.seconds) for epoch in epochs], runs, 1000)
+    race(bench, "sbi, run until it stops by itself", sbi_run(data, test), runs, 50)

@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 from galpipe.catalog.layout import nearest
-from galpipe.dataset.likeness import LN10, LOWER, UPPER, acceptance
+from galpipe.dataset.likeness import acceptance
 from galpipe.dataset.observation import Observation
 from galpipe.dataset.scope import Scope, family
 from galpipe.dataset.splits import Split
@@ -19,6 +19,8 @@ from galpipe.dataset.task import REDSHIFT
 from galpipe.errors import GalpipeError
 from galpipe.store.load import load_dataset, signatures
 from galpipe.store.manifest import Dataset, Manifest
+from galpipe.tables.marks import LOWER, UPPER
+from galpipe.tables.units import LN10
 
 OTHER_MASSES = 0.15  # the weight in training of galaxies of any mass, beside 1 for those like a survey's
 

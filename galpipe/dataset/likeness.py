@@ -9,12 +9,12 @@ import numpy as np
 from pydantic import BaseModel
 
 from galpipe.catalog.properties import Property
+from galpipe.tables.marks import LOWER, UPPER
+from galpipe.tables.units import LN10
 
 Array = Any  # a NumPy array or a torch tensor
 Columns = dict[str, Array]
 
-LN10 = math.log(10)
-UPPER, LOWER = -1, 1  # the values of l_X, which is 0 for a measurement
 MASS_BINS = np.arange(60, 135) / 10  # of log10 Mstar
 LATENTS = 3  # normal draws for each property of a galaxy: behind its error, its gap and its limits
 LEAST_ERROR = 1e-4  # dex
@@ -91,7 +91,7 @@ class Likeness(BaseModel, frozen=True):
 
     @property
     def table_names(self) -> tuple[str, ...]:
-        """The columns that `observe` adds."""
+        """The columns that an `Observation` adds."""
         errors = [each.error_name for each in self.properties if each.errors]
         return (*errors, *(f"l_{each.name}" for each in self.properties if each.upper or each.lower))
 

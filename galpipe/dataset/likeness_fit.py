@@ -10,9 +10,10 @@ import pandas as pd
 
 from galpipe.catalog.layout import SAME_EPOCH, list_redshifts, nearest
 from galpipe.catalog.properties import Property
-from galpipe.dataset.likeness import LEAST_ERROR, LOWER, UPPER, Likeness, Measured, Trend, smoothed_masses
+from galpipe.dataset.likeness import LATENTS, LEAST_ERROR, Likeness, Measured, Trend, smoothed_masses
 from galpipe.errors import GalpipeError
 from galpipe.tables.galaxies import Notify, Source, open_galaxies, read_numbers
+from galpipe.tables.marks import LOWER, UPPER
 from galpipe.tables.survey import SurveySource
 from galpipe.tables.table import TableReader, as_numbers, describe_assumed, redshift_column
 
@@ -84,7 +85,7 @@ def _measured(column: Property, table: pd.DataFrame, m: np.ndarray) -> tuple[Mea
     """And each row's latent draws, as far as it shows them: (rows, LATENTS)."""
     name, values = column.name, table[column.name].to_numpy()
     side = table[f"l_{name}"].to_numpy() if f"l_{name}" in table else np.zeros(len(table))
-    latents = np.full((len(table), 3), np.nan)
+    latents = np.full((len(table), LATENTS), np.nan)
     found = Measured(
         name=name, logarithmic=column.logarithmic, additive=f"std_{name}" in table or not column.logarithmic
     )

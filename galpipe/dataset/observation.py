@@ -13,6 +13,7 @@ from galpipe.dataset.likeness import LATENTS, Array, Likeness, library
 from galpipe.dataset.selection import Condition
 from galpipe.dataset.systematics import HUBBLE
 from galpipe.dataset.task import Task
+from galpipe.tables.units import LN10
 
 Normal = Callable[[Sequence[int]], Array]  # standard normal draws of any shape
 
@@ -142,7 +143,7 @@ class Observation:
 
     def displace(self, values: Array, offsets: Array) -> Array:
         """Offsets are in dex for a logarithmic property, whose zeros so stay zero, and otherwise in its own unit."""
-        return values * 10 ** (offsets * self.logarithmic) + offsets * ~self.logarithmic
+        return values * library(values).exp(LN10 * offsets * self.logarithmic) + offsets * ~self.logarithmic
 
     def detect(self, values: Array) -> Array:
         return values * ((values >= self.floors) | (values < 0))
@@ -165,9 +166,8 @@ class Observation:
                 continue
             part = replace(self.only(condition.names), conditions=(condition,))
             values = true[list(condition.names)].to_numpy(np.float32)
-            push = (
-                REACH * part.errors * np.array([1, -1], np.float32)[: len(part.names)]
-            )  # a ratio rises as its denominator falls
+            directions = np.array([1, -1], np.float32)[: len(part.names)]  # a ratio rises as its denominator falls
+            push = REACH * part.errors * directions
             raised, lowered = (part.detect(part.displace(values, offsets)) for offsets in (push, -push))
             possible &= part.selects(raised) | part.selects(lowered)
         return possible

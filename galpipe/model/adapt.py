@@ -151,7 +151,7 @@ def _require_adaptable(card: Card) -> None:
         )
     if card.likeness:
         raise GalpipeError("A model that was trained like a table cannot be adapted. Train one without --like.")
-    if card.task.recipe != FAST.name or not card.systematics:
+    if card.task.recipe != FAST.name or card.is_of_format_1:
         raise GalpipeError("Only a model of today's fast recipe can be adapted. Make one with galpipe train.")
 
 

@@ -60,6 +60,11 @@ class Card(BaseModel, frozen=True):
         return self.task.known
 
     @property
+    def is_of_format_1(self) -> bool:
+        """Such a model has no answer for other codes, and no record of the prior that it learnt."""
+        return not self.systematics
+
+    @property
     def z(self) -> float:
         return self.redshifts[0]
 

@@ -14,7 +14,6 @@ from torch import Tensor
 from galpipe.dataset.task import COSMOLOGY
 from galpipe.errors import GalpipeError
 from galpipe.model import grouping
-from galpipe.model.columns import CATALOGS
 from galpipe.model.inference import Inference, Question
 from galpipe.model.intake import Intake
 from galpipe.nn.network import CHUNK
@@ -23,7 +22,7 @@ from galpipe.nn.skewed import Ensemble
 from galpipe.tables.table import TableReader
 
 MAX_NUMBERS = 2**31  # that one call returns
-DRAWS_AT_ONCE = 2**18  # numbers, so that they stay in the cache
+NUMBERS_AT_ONCE = 2**18  # so that they stay in the cache
 GRID_POINTS = {1: 801, 2: 161, 3: 49}  # along each axis, by the number of axes
 
 
@@ -37,23 +36,31 @@ class Posteriors:
     chunks: list[tuple[np.ndarray, Callable[[], Posterior]]]  # some of those rows, and what gives their posterior
 
     @classmethod
-    def of_galaxies(cls, inference: Inference, intake: Intake) -> Self:
+    def of(cls, inference: Inference, intake: Intake, combine: bool, by: str | None, points: int) -> Self:
+        """Each is to be drawn from, or evaluated at, that many `points`."""
+        size = min(CHUNK, 1 + NUMBERS_AT_ONCE // (max(1, points) * len(inference.card.outputs)))
+        if combine or by is not None:
+            return cls._of_catalogs(inference, intake, by, size)
+        return cls._of_galaxies(inference, intake, size)
+
+    @classmethod
+    def _of_galaxies(cls, inference: Inference, intake: Intake, size: int) -> Self:
         pieces, question = list(intake.all_inputs()), intake.question
         usable = torch.from_numpy(np.concatenate([piece.usable for piece in pieces]))
         values = torch.cat([piece.values for piece in pieces])
-        pairs = zip(usable.nonzero()[:, 0].split(CHUNK), values.split(CHUNK), strict=True)
+        pairs = zip(usable.nonzero()[:, 0].split(size), values.split(size), strict=True)
         chunks = [(rows.numpy(), partial(inference.galaxies, chunk, question)) for rows, chunk in pairs if len(rows)]
         return cls(inference, question, len(usable), chunks)  # type: ignore[arg-type]
 
     @classmethod
-    def of_catalogs(cls, inference: Inference, intake: Intake, by: str | None) -> Self:
+    def _of_catalogs(cls, inference: Inference, intake: Intake, by: str | None, size: int) -> Self:
         catalogs = grouping.gather(inference, intake, by)
 
         def posterior(rows: Tensor) -> Posterior:
             return inference.catalogs([pool[rows] for pool in catalogs.pools], intake.question)[0]
 
         filled = catalogs.pools[0].count[:, 0].nonzero()[:, 0]
-        chunks = [(rows.numpy(), partial(posterior, rows)) for rows in filled.split(CATALOGS) if len(rows)]
+        chunks = [(rows.numpy(), partial(posterior, rows)) for rows in filled.split(size) if len(rows)]
         return cls(inference, intake.question, len(catalogs.labels), chunks)  # type: ignore[arg-type]
 
     def sample(self, count: int, seed: int) -> np.ndarray:
@@ -65,7 +72,7 @@ class Posteriors:
 
         def fill(rows: np.ndarray, posterior: Posterior) -> None:
             generator = torch.Generator().manual_seed(hash((seed, int(rows[0]))))
-            step = max(16, DRAWS_AT_ONCE // (len(rows) * len(order)))
+            step = NUMBERS_AT_ONCE // len(order)
             for start in range(0, count, step):
                 scaled = posterior.sample(min(step, count - start), generator)
                 draws[rows, start : start + step] = prior.restore(scaled)[..., order].transpose(0, 1).numpy()

@@ -4,9 +4,11 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from galpipe.dataset.likeness import LN10, LOWER, UPPER, Measured
+from galpipe.dataset.likeness import Measured
 from galpipe.errors import GalpipeError
 from galpipe.model.card import Card
+from galpipe.tables.marks import LOWER, UPPER
+from galpipe.tables.units import LN10
 
 AGREEMENT = 1.2  # a table's median error may be this many times the one trained with
 ROW_AGREEMENT = 1.5  # and one row's

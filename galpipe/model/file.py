@@ -41,8 +41,8 @@ def read(path: Path) -> Inference:
     try:
         card, tensors = _contents(path)
         own = _answer("own", tensors, recipe_named(card.task.recipe))
-        any_code = _answer("any_code", tensors, FAST) if card.systematics else None
-        learnt = unflatten(LearntPrior, "learnt", tensors) if card.systematics else None
+        any_code = None if card.is_of_format_1 else _answer("any_code", tensors, FAST)
+        learnt = None if card.is_of_format_1 else unflatten(LearntPrior, "learnt", tensors)
         return Inference(card, own, any_code, unflatten(Outliers, "outliers", tensors), learnt)
     except (SafetensorError, KeyError, ValueError, RuntimeError) as error:
         cause = f"it lacks {error}" if isinstance(error, KeyError) else " ".join(str(error).split())

@@ -60,7 +60,7 @@ class Options:
         if not isinstance(self.given, Mapping | None):
             raise GalpipeError(f"given is a dict, such as {{'Omega_b': 0.049}}, not {self.given!r:.60}.")
         check_prior(self.prior, card.parameters)
-        if self.prior is not None and not card.systematics:
+        if self.prior is not None and card.is_of_format_1:
             raise GalpipeError(
                 "A model of format 1 does not record its prior, so it can take no other. Train it again."
             )
@@ -112,9 +112,8 @@ class Intake:
     def origin(self) -> str:
         if self.same_code:
             return "taken to be of the model's own code"
-        if self.domain.card.systematics:
-            widened = "error bars allow for shifts that all its galaxies share"
-        else:
+        widened = "error bars allow for shifts that all its galaxies share"
+        if self.domain.card.is_of_format_1:
             widened = "this model of format 1 gives error bars as wide as the prior; train it again for better ones"
         remedy = "If it is the model's own, pass --same-code (same_code=True)"
         return f"taken to be of another code or the sky, so {widened}. {remedy}"

@@ -36,15 +36,11 @@ def true_catalogs(training_set: TrainingSet) -> list[Galaxies]:
         copies = copies or max(1, min(SURVEY_COPIES, int(SURVEY_ROWS / chance.sum())))
         parts, catalogs = [], int(split.catalog.max()) + 1
         for copy in range(copies):
-            slope, curvature = (torch.randn(catalogs, 2, generator=generator) * torch.tensor(DEPTH_SPREAD))[
-                split.catalog
-            ].T
+            depths = torch.randn(catalogs, 2, generator=generator) * torch.tensor(DEPTH_SPREAD)
+            slope, curvature = depths[split.catalog].T
             taken = torch.rand(len(split), generator=generator) < chance * 10 ** (slope * m + curvature * m**2)
-            parts.append(
-                replace(split, catalog=split.catalog + copy * catalogs)[
-                    taken if taken.any() else chance == chance.max()
-                ]
-            )
+            taken = taken if taken.any() else chance == chance.max()
+            parts.append(replace(split, catalog=split.catalog + copy * catalogs)[taken])
         splits.append(Galaxies.cat(parts))
     return splits
 

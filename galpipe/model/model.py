@@ -154,7 +154,8 @@ class Model:
             An array of shape (galaxies, n, parameters), in the order of `card.parameters`, with NaN for a row that
             gets no number.
         """
-        return self._posteriors(source, Options.among(locals()), combine, by).sample(int(n), seed)
+        intake = self._open(source, Options.among(locals()))
+        return draws.Posteriors.of(self.inference, intake, combine, by, int(n)).sample(int(n), seed)
 
     def log_prob(
         self,
@@ -180,10 +181,12 @@ class Model:
         Returns:
             An array of shape (galaxies,), or (galaxies, n).
         """
-        posteriors = self._posteriors(source, Options.among(locals()), combine, by)
+        intake = self._open(source, Options.among(locals()))
         if values is None:
             values = draws.true_values(open_galaxies(source, {}, survey=survey), self.card.parameters, combine, by)
-        return posteriors.log_prob(np.asarray(values, float))
+        values = np.asarray(values, float)
+        points = values.shape[1] if values.ndim == 3 else 1
+        return draws.Posteriors.of(self.inference, intake, combine, by, points).log_prob(values)
 
     def likelihood(
         self,
@@ -278,12 +281,6 @@ class Model:
         if not (intake.reader.in_memory and intake.is_own_code):  # of a frame from `load`, nothing is assumed
             state_assumptions([intake], options.notify)
         return intake
-
-    def _posteriors(self, source: Source, options: Options, combine: bool, by: str | None) -> draws.Posteriors:
-        intake = self._open(source, options)
-        if combine or by is not None:
-            return draws.Posteriors.of_catalogs(self.inference, intake, by)
-        return draws.Posteriors.of_galaxies(self.inference, intake)
 
     def _files(self, paths: AnyPath | Iterable[AnyPath], out: AnyPath, options: Options) -> Files:
         files = [Path(path) for path in ([paths] if isinstance(paths, str | PathLike) else paths)]

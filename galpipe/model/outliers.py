@@ -16,7 +16,7 @@ from galpipe.nn.network import CHUNK, Network, Pass
 FLAGGED = 0.009  # the share of validation galaxies above the threshold
 SIGN_WEIGHTS = (1.0, 0.0, 1.0)  # surprise, disagreement, leverage; a model of format 1 weights all three
 LEVERAGE_ROWS = 25_000
-LEVERAGE_MEMBERS = 2  # each costs as much as a layer
+LEVERAGE_MEMBERS = 1  # a second flags no better, and costs a pass through its network
 BIN_RATIO = 3  # each bin of stellar mass has a third as many galaxies as the one below it
 BIN_ROWS = (500, 4000)  # the fewest that make a bin, and the most that are scored
 ALSO_ODD = 0.7  # a second property is named if it strays this far, relative to the first
@@ -62,7 +62,7 @@ class Outliers:
 
         signs = torch.cat(network.map(outliers.signs, valid, LEVERAGE_MEMBERS))
         centre, spread = signs.mean(0), signs.std(0, correction=0)
-        weights = torch.where(spread > 1e-3, torch.tensor(SIGN_WEIGHTS) / spread, 0)  # a lone member never disagrees
+        weights = torch.where(spread > 1e-3, torch.tensor(SIGN_WEIGHTS) / spread, 0)  # a constant says nothing
         outliers = replace(outliers, centre=centre, weights=weights)
 
         # Validation simulations hold too few massive galaxies to give the trend, but they set its level.

@@ -119,7 +119,7 @@ def _tuned_settings(tuned: str | PathLike[str] | Model, scope: Scope) -> Setting
         tuned = Model.load(tuned if Path(tuned).is_file() else paths.model(scope.manifest.work, str(tuned)))
     if tuned.card.task.recipe != scope.task.recipe:
         raise GalpipeError(f"Those settings were tuned for the {tuned.card.task.recipe} recipe. Train with that one.")
-    if not tuned.card.systematics and scope.task.recipe == FAST.name:
+    if tuned.card.is_of_format_1 and scope.task.recipe == FAST.name:
         raise GalpipeError("Those settings were tuned for an earlier fast recipe. Launch the study again.")
     return tuned.card.settings
 

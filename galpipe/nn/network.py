@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from functools import cached_property, lru_cache, partial
 from itertools import pairwise
 from typing import Self, TypeVar
 
@@ -17,6 +17,7 @@ from galpipe.nn.skewed import Skewed
 from galpipe.nn.threads import in_threads
 
 CHUNK = 2048  # galaxies at a time when predicting, so that activations stay in the cache
+MASKS = 2**18  # of dropout, for a galaxy to meet
 ACTIVATIONS: dict[str, Callable[..., Tensor]] = {  # a model file names its own by its place here
     "leaky_relu": partial(functional.leaky_relu, negative_slope=0.2),
     "silu": functional.silu,
@@ -87,8 +88,8 @@ class Network(nn.Module):
     def embed(self, x: Tensor) -> Tensor:
         """The last hidden layer, from inputs of shape (members, galaxies, features). Fewer members mean the first."""
         for weight, bias in self._layers(len(x))[:-1]:
-            x = torch.bmm(x, weight)
-            x += bias
+            x = torch.bmm(x, weight.to(x.dtype))
+            x += bias.to(x.dtype)
             x = self.activate(x, inplace=not x.requires_grad)
             if self.training and self.dropout:
                 x = dropout(x, self.dropout)
@@ -109,11 +110,7 @@ class Network(nn.Module):
         return Gaussian.from_outputs(outputs)
 
     def forward(self, x: Tensor, bfloat16: bool = False) -> Members:
-        if not bfloat16:
-            return self.head(self.outputs(self.embed(x)))
-        with torch.autocast(x.device.type, torch.bfloat16, cache_enabled=False):
-            embedding = self.embed(x)
-        return self.head(self.outputs(embedding))
+        return self.head(self.outputs(self.embed(x.bfloat16() if bfloat16 else x)))
 
     @torch.no_grad()
     def through(self, x: Tensor, members: int | None = None) -> Pass:
@@ -136,10 +133,14 @@ class Network(nn.Module):
 
 
 def dropout(x: Tensor, rate: float) -> Tensor:
-    """On a CPU, drawing a number for each unit costs more than the layer; one draw serves eight here."""
+    """On a CPU, drawing a number for each unit costs more than the layer, so a mask is any stretch of a longer one."""
     if not x.is_cpu:
         return functional.dropout(x, rate)
-    dropped = round(256 * rate)
-    draws = torch.empty(-(-x.numel() // 8), dtype=torch.int64).random_(-(2**63), None).view(torch.uint8)
-    keep = draws[: x.numel()].view(x.shape).to(x.dtype).sub_(dropped - 1).clamp_(0, 1)
-    return x * keep.mul_(256 / (256 - dropped))
+    mask = _long_mask(x.numel() + MASKS, rate, x.dtype)
+    return x * mask.narrow(0, int(torch.randint(MASKS, ())), x.numel()).view(x.shape)
+
+
+@lru_cache(maxsize=1)
+def _long_mask(size: int, rate: float, dtype: torch.dtype) -> Tensor:
+    kept = torch.rand(size, generator=torch.Generator().manual_seed(0)) >= rate
+    return (kept / (1 - rate)).to(dtype)

@@ -5,9 +5,10 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
-from galpipe.tables.limits import LOWER, UPPER
-from galpipe.tables.measurement import LN10, Measurement, companion_names
+from galpipe.tables.marks import LOWER, UPPER
+from galpipe.tables.measurement import Measurement, companion_names
 from galpipe.tables.table import TableReader, is_among
+from galpipe.tables.units import LN10
 
 
 def converted_frame(reader: TableReader, measurements: Sequence[Measurement], numbers: pd.DataFrame) -> pd.DataFrame:

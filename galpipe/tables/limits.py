@@ -10,9 +10,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from galpipe.errors import GalpipeError
+from galpipe.tables.marks import LOWER, UPPER
 from galpipe.tables.table import BLANK, Cells, TableReader, as_numbers, as_text
 
-UPPER, LOWER = -1, 1
 IN_CELLS = "<"  # as a survey file's `limit`: the values themselves begin with < or >
 LESS = "<=?|\N{LESS-THAN OR EQUAL TO}|\N{LESS-THAN OR EQUIVALENT TO}"
 GREATER = ">=?|\N{GREATER-THAN OR EQUAL TO}|\N{GREATER-THAN OR EQUIVALENT TO}"

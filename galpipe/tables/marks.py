@@ -7,6 +7,7 @@ import numpy as np
 from galpipe.catalog.properties import Property
 from galpipe.tables.units import Conversion
 
+UPPER, LOWER = -1, 1  # the values of l_X for a limit; it is 0 for a measurement
 USUAL_MARKS = (-99, -999, -9999, -99999)
 LARGEST_LOGARITHM = 90  # or magnitude
 LARGEST_ERROR = 9  # dex, or magnitudes

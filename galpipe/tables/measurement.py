@@ -1,6 +1,5 @@
 """One property in a table: the columns of its values, errors and limits, and the numbers that they give."""
 
-import math
 from collections.abc import Callable, Collection
 from typing import NamedTuple
 
@@ -11,11 +10,10 @@ import pyarrow.compute as pc
 from galpipe.catalog.properties import Property
 from galpipe.errors import GalpipeError
 from galpipe.tables import limits
-from galpipe.tables.marks import LARGEST_ERROR, USUAL_MARKS, evident_marks, is_logarithm
+from galpipe.tables.marks import LARGEST_ERROR, LOWER, UPPER, USUAL_MARKS, evident_marks, is_logarithm
 from galpipe.tables.table import Cells, TableReader, as_numbers, as_text, is_among, split_label
-from galpipe.tables.units import HUBBLE, Conversion, conversion, states_no_unit
+from galpipe.tables.units import HUBBLE, LN10, Conversion, conversion, states_no_unit
 
-LN10 = math.log(10)
 MOST_NEGATIVE = 5  # errors below zero: a value further down is no measurement of a positive quantity
 # Each is one column or a pair. Letter case is ignored, so the first also finds the CDS's upper error, E_X.
 ERROR_NAMES = (("e_{}",), ("{}_err",), ("{}_error",), ("err_{}",), ("{}_em", "{}_ep"), ("{}_err_lo", "{}_err_hi"))
@@ -127,7 +125,7 @@ class Measurement:
             stated = rule(cells)
             side = np.where(stated != 0, stated, side)
         if self.limit_column is not None:
-            side = np.where(np.isnan(values), limits.UPPER, side)
+            side = np.where(np.isnan(values), UPPER, side)
             values = np.where(np.isnan(values), self._values(cells, self.limit_column, remark), values)
         side = np.where(np.isnan(values), 0, side).astype(np.int8)
         error, std = self._errors(cells, np.where(side == 0, values, np.nan), remark)
@@ -233,7 +231,7 @@ class Measurement:
 
     def _limit_rules(self) -> list[limits.Limits]:
         rules = [limits.flagged_limits(self.reader, position) for position in self.flags]
-        for key, side in {"limit": limits.UPPER, "lower_limit": limits.LOWER}.items():
+        for key, side in {"limit": UPPER, "lower_limit": LOWER}.items():
             rule = getattr(self.section, key)
             if key == "limit" and rule == limits.IN_CELLS:
                 rules.append(limits.limits_in_cells(self.index))

@@ -1,5 +1,6 @@
 """The units that a table states, and how its values become galpipe's."""
 
+import math
 import re
 import warnings
 from collections.abc import Sequence
@@ -12,6 +13,7 @@ from galpipe.catalog.properties import Property
 from galpipe.errors import GalpipeError
 
 HUBBLE = 0.6711  # h, in every CAMELS set that does not vary it
+LN10 = math.log(10)  # times X and an error in dex, it gives that error in X's unit
 MAX_UNIT = 100  # characters
 
 _PURE_NUMBER = re.compile(r"(?i)|-+|none|dimensionless|(mass )?fraction")
