@@ -93,10 +93,8 @@ def measure_against_sbi(bench: Bench, work: Path, test: pd.DataFrame) -> None:
     densities, (drawing, _) = model.log_prob(test), timed(lambda: model.sample(test[:GALAXIES], DRAWS))
     answered = ~np.isnan(densities)
     ours = densities[answered].mean()
-    found = (
-        f"log-probability {ours:.3f} ({(~answered).sum()} galaxies get none); {seconds:.0f} s; drawing {drawing:.1f} s"
-    )
-    bench.record("galpipe, seven parameters", found)
+    found = f"log-probability {ours:.3f}; {seconds:.0f} s; drawing {drawing:.1f} s"
+    bench.record(f"galpipe, seven parameters (it answers all but {(~answered).sum()} galaxies)", found)
 
     frames = [*(galpipe.load(work, split=name, splits=SPLIT) for name in ("train", "valid")), test[answered]]
     encoding = model.inference.own.encoding

@@ -39,7 +39,8 @@ def write_tables(galaxies: pd.DataFrame, rows: int, folder: Path) -> pd.DataFram
 
 
 def predict(folder: Path, model: str, suffix: str, *options: str, cwd: Path | None = None) -> Cost:
-    table, out = folder / f"galaxies.{suffix}", folder / f"out.{suffix}"
+    """The release reads Parquet, but writes only CSV."""
+    table, out = folder / f"galaxies.{suffix}", folder / f"out.{'csv' if model == 'release' else suffix}"
     return command(*GALPIPE, "predict", folder / model, table, "--out", out, *options, cwd=cwd)
 
 

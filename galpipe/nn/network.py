@@ -101,7 +101,7 @@ class Network(nn.Module):
         return torch.baddbmm(bias.mT, weight.mT, embedding.float().mT).mT
 
     def _layers(self, members: int) -> list[tuple[Tensor, Tensor]]:
-        layers = list(zip(self.weights.parameters(), self.biases.parameters(), strict=True))
+        layers: list[tuple[Tensor, Tensor]] = list(zip(self.weights, self.biases, strict=True))
         return layers if members == self.members else [(weight[:members], bias[:members]) for weight, bias in layers]
 
     def head(self, outputs: Tensor) -> Members:

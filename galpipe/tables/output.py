@@ -137,7 +137,8 @@ def _ecsv_cells(cells: pa.Array) -> pa.Array:
 
 def _write_rows(file: IO[bytes], columns: Sequence[pa.Array | str]) -> None:
     *first, last = columns
-    file.write(joined_bytes(pc.binary_join_element_wise(*first, pc.binary_join_element_wise(last, "\n", ""), ",")))
+    rows = pc.binary_join_element_wise(*first, pc.binary_join_element_wise(last, "\n", ""), ",")
+    file.write(joined_bytes(rows).data)
 
 
 def _cells(values: pa.Array) -> pa.Array:
