@@ -25,8 +25,8 @@ from galpipe.nn.recipe import FAST
 TASK = {"given": "Omega_b", "split": SPLIT}
 INPUTS = [*PROPERTIES, "Omega_b"]
 TRAIN = ("train", "--suite", "Astrid", "--given", "Omega_b", "--split", SPLIT)
-# Ever longer runs of one member: (width, epochs, batch, rate).
-LADDER = [(64, epochs, 256, 1.5e-2) for epochs in (0.02, 0.03, 0.05, 0.08, 0.12)]
+# Ever longer runs of one member: (width, epochs, batch, rate). Up to one epoch, there is no jitter and no skew.
+LADDER = [(64, epochs, 256, 1.5e-2) for epochs in (0.03, 0.04, 0.05, 0.06, 0.07, 0.08, 0.1, 0.12)]
 LADDER += [(64, epochs, 1024, 1.5e-2) for epochs in (0.25, 0.4, 0.6, 1.0, 1.5)]
 LADDER += [(128, epochs, 1024, 5e-3) for epochs in (1, 2, 3)]
 
@@ -99,7 +99,7 @@ def ladder(data: TrainingData, test: pd.DataFrame) -> list[tuple[float, float]]:
         start = time.perf_counter()
         training_set = TrainingSet.of(data, torch.device("cpu"))
         settings = replace(FAST.defaults, members=1, width=width, epochs=epochs, batch=batch, learning_rate=rate)
-        trainer = training_set.trainer(settings, 0)
+        trainer = training_set.trainer(settings if epochs > 1 else replace(settings, jitter=0, flexibility=0), 0)
         trainer.run()
         seconds = time.perf_counter() - start
         mean = training_set.prior.restore(

@@ -96,7 +96,7 @@ class TrainingSet:
         seen = [observe(observation, split, seed) for seed, split in enumerate(sources)]
         values = [observation.inputs(split.x, [column.name for column in inputs]) for split in seen]
         encoding = Encoding.fit(values[0], torch.tensor([column.logarithmic for column in inputs]), recipe)
-        train, valid = (replace(split, x=encoding(x)) for split, x in zip(seen, values, strict=True))
+        train, valid = (replace(split, x=encoding.of_many(x)) for split, x in zip(seen, values, strict=True))
         log_mass = observation.columns(seen[0].x)["Mstar"].log10()
         log_mass = log_mass.nan_to_num(float(log_mass.nanmedian()))
         return cls(data, recipe, device, observation, true, prior, encoding, train, valid, log_mass)
@@ -109,7 +109,7 @@ class TrainingSet:
         """Observed with what each catalog shares, and encoded."""
         observation = self.observation.like(self.data.scope.likeness).map(torch.as_tensor)  # with only its own gaps
         seen = observe(observation, true, seed, by_catalog=True)
-        return replace(seen, x=self.encoding(observation.inputs(seen.x, self.input_names)))
+        return replace(seen, x=self.encoding.of_many(observation.inputs(seen.x, self.input_names)))
 
     @cached_property
     def response(self) -> Response:

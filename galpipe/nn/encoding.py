@@ -8,10 +8,12 @@ import torch
 from torch import Tensor
 
 from galpipe.nn.recipe import Recipe
+from galpipe.nn.threads import in_threads
 
 LIMIT = 8.0  # in standard deviations: a freak value (Rt = 0) stops here rather than hundreds away
 COMMON_ZEROS = 1e-3  # the share of zeros above which an input gets a flag
 FIT_ROWS = 100_000
+ROWS = 8192  # at a time, so that they stay in the cache
 
 
 @dataclass(frozen=True)
@@ -36,10 +38,8 @@ class Encoding:
     @classmethod
     def fit(cls, values: Tensor, logarithmic: Tensor, recipe: Recipe) -> Self:
         """`values` has shape (galaxies, inputs)."""
-        absent = _absent(values, logarithmic)
-        low, high = values.masked_fill(absent, torch.inf).amin(0), values.masked_fill(absent, -torch.inf).amax(0)
-        low, high = low.nan_to_num(0, 0, 0), high.nan_to_num(0, 0, 0)
-        has_gaps, values = values.isnan().any(0), values[:: 1 + len(values) // FIT_ROWS]
+        low, high = _ranges(values, logarithmic)
+        has_gaps, values = values.amax(0).isnan(), values[:: 1 + len(values) // FIT_ROWS].contiguous()
 
         has_zeros = ((values == 0) & logarithmic).float().mean(0) > COMMON_ZEROS
         if recipe.flags_zeros:
@@ -79,6 +79,10 @@ class Encoding:
     def __call__(self, values: Tensor) -> Tensor:
         return (self.features(values).sub_(self.centre) @ self.matrix).clamp_(-LIMIT, LIMIT)
 
+    def of_many(self, values: Tensor) -> Tensor:
+        """The same, and quicker for a whole suite's galaxies."""
+        return torch.cat(list(in_threads(self, values.split(ROWS))))
+
     def decode(self, x: Tensor) -> Tensor:
         """The features of encoded galaxies."""
         return x @ self.inverse + self.centre
@@ -88,6 +92,17 @@ class Encoding:
         flags = slice(len(self.flagged), None)
         is_set = x @ self.inverse[:, flags] + self.centre[flags] > 0.5
         return torch.ones_like(x).index_copy_(-1, self.flagged_inputs, (~is_set).to(x.dtype))
+
+
+def _ranges(values: Tensor, logarithmic: Tensor) -> tuple[Tensor, Tensor]:
+    """Of the values that are there; 0 to 0 for an input that has none."""
+
+    def ends(chunk: Tensor) -> Tensor:
+        present = chunk.masked_fill(_absent(chunk, logarithmic), torch.nan)
+        return torch.stack([present.nan_to_num(torch.inf).amin(0), present.nan_to_num(-torch.inf).amax(0)])
+
+    lows, highs = torch.stack(list(in_threads(ends, values.split(ROWS))), dim=1)
+    return lows.amin(0).nan_to_num(0, 0, 0), highs.amax(0).nan_to_num(0, 0, 0)
 
 
 def _absent(values: Tensor, logarithmic: Tensor) -> Tensor:

@@ -101,8 +101,14 @@ class Network(nn.Module):
         return torch.baddbmm(bias.mT, weight.mT, embedding.float().mT).mT
 
     def _layers(self, members: int) -> list[tuple[Tensor, Tensor]]:
-        layers: list[tuple[Tensor, Tensor]] = list(zip(self.weights, self.biases, strict=True))
-        return layers if members == self.members else [(weight[:members], bias[:members]) for weight, bias in layers]
+        if members == self.members:
+            return self._all_layers
+        return [(weight[:members], bias[:members]) for weight, bias in self._all_layers]
+
+    @cached_property
+    def _all_layers(self) -> list[tuple[Tensor, Tensor]]:
+        """A plain list, since going through a ParameterList takes as long as a small layer does."""
+        return list(zip(self.weights, self.biases, strict=True))
 
     def head(self, outputs: Tensor) -> Members:
         if self.is_joint:

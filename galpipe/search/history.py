@@ -3,6 +3,7 @@
 import pandas as pd
 
 from galpipe.campaign.study import StudyPlan
+from galpipe.search.queue import was_interrupted
 from galpipe.search.storage import Journal
 
 STATES = {"COMPLETE": "complete", "PRUNED": "pruned", "FAIL": "failed"}
@@ -18,6 +19,6 @@ def history(study: StudyPlan) -> pd.DataFrame:
             **trial.params,
         }
         for trial in Journal(study.work).trials(study.key)
-        if trial.state.name in STATES
+        if trial.state.name in STATES and not was_interrupted(trial)  # its retry stands for it
     ]
     return pd.DataFrame(rows, columns=["number", "state", "value", "seconds", *study.spec.space])

@@ -36,6 +36,11 @@ class Wave:
         return f"{self.launch}/{self.number}"
 
 
+def was_interrupted(trial: FrozenTrial) -> bool:
+    """Optuna has one state for a trial that raised an error, and for one whose worker was stopped."""
+    return trial.state == TrialState.FAIL and "error" not in trial.user_attrs
+
+
 class Queue:
     """Every method may be repeated, as it is after an outage."""
 
@@ -125,7 +130,7 @@ class Queue:
             trial.user_attrs["origin"]: trial for trial in sorted(trials, key=lambda t: t.user_attrs["attempt"])
         }
         for origin, trial in attempts.items():
-            if trial.state == TrialState.FAIL and "error" not in trial.user_attrs:
+            if was_interrupted(trial):
                 point = trial.system_attrs.get("fixed_params", {}) | trial.params
                 return point, {"origin": origin, "attempt": trial.user_attrs["attempt"] + 1}
         return {} if trials else default_point(self.study.spec), {"origin": secrets.token_hex(6), "attempt": 0}
@@ -139,8 +144,7 @@ class Queue:
 
     def _check_failures(self, trials: list[FrozenTrial]) -> None:
         ours = [trial for trial in trials if trial.user_attrs["shift"].startswith(f"{self.wave.launch}/")]
-        ended = [trial for trial in ours if trial.state.is_finished()]
-        judged = [trial for trial in ended if trial.state != TrialState.FAIL or "error" in trial.user_attrs]
+        judged = [trial for trial in ours if trial.state.is_finished() and not was_interrupted(trial)]
         errors = [trial.user_attrs.get("error") for trial in judged[-FAILURES_IN_A_ROW:]]
         if len(errors) == FAILURES_IN_A_ROW and all(errors):
             raise GalpipeError(
@@ -150,7 +154,16 @@ class Queue:
     def _record(self, trials: list[FrozenTrial]) -> Tally:
         states = Counter(trial.state.name for trial in trials)
         best = min((trial.values[0] for trial in trials if trial.state == TrialState.COMPLETE), default=None)
-        counts = (states[name] for name in ("COMPLETE", "PRUNED", "FAIL", "RUNNING"))
-        tally = Tally(self.study.key, self.storage.kind, *counts, best_value=best)  # type: ignore[misc]
+        interrupted = sum(map(was_interrupted, trials))
+        tally = Tally(
+            self.study.key,
+            self.storage.kind,
+            complete=states["COMPLETE"],
+            pruned=states["PRUNED"],
+            failed=states["FAIL"] - interrupted,
+            interrupted=interrupted,
+            running=states["RUNNING"],
+            best_value=best,
+        )
         tally.write(self.study.work, self.study.name)
         return tally

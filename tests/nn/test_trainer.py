@@ -83,6 +83,8 @@ def test_dropout_drops_its_share_and_keeps_the_mean(rate):
     dropped = dropout(torch.ones(3, 1001, 333), rate)
     assert (dropped == 0).float().mean() == pytest.approx(rate, abs=0.004)
     assert dropped.mean() == pytest.approx(1, abs=0.01)
+    again = dropout(torch.ones(3, 1001, 333), rate)
+    assert ((dropped == 0) & (again == 0)).float().mean() == pytest.approx(rate**2, abs=0.004)  # independent
 
 
 def test_batches_follow_the_weights_and_leave_out_each_members_simulations():

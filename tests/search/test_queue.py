@@ -48,13 +48,15 @@ def test_an_interrupted_trial_is_retried_twice_and_then_replaced(study):
     points = [suggest(queue(study, number, trials=1).claim("worker"), study.spec) for number in range(1, 5)]
     assert points[0] == points[1] == points[2] != points[3]
     tally = queue(study, 5, trials=1).review()
-    assert (tally.failed, tally.finished, tally.running) == (4, 0, 0)
+    assert (tally.interrupted, tally.failed, tally.finished, tally.running) == (3, 1, 0, 0)
 
 
 def test_a_trial_that_pauses_at_time_limits_is_never_given_up(study):
     waves = [Wave("launch", number, 1, paused=frozenset(["worker"])) for number in range(1, 6)]
     claims = [Queue(Journal(study.work), study, wave).claim("worker") for wave in waves]
     assert len({trial.user_attrs["origin"] for trial in claims}) == 1
+    tally = Queue(Journal(study.work), study, waves[-1]).review()
+    assert (tally.interrupted, tally.failed, tally.running) == (4, 0, 1)
 
 
 def test_a_requeued_worker_goes_on_with_its_own_trial(study):
