@@ -19,9 +19,10 @@ def departures(code: pd.DataFrame, training: pd.DataFrame, properties: Sequence[
     A model marginalises over feedback in any case, so the comparison is with the feedback that matches best. With m
     the log of Mstar less its mean in `code`, and theta the standardised log of the parameters about the code's,
 
-        log p = a + b m + c m^2 + theta . (d + e m)
+        log p = a + b m + c m^2 + theta . (d + e m) + f . theta^2
 
     is fitted to the training simulations near theta = 0, and a straight line in m to what the code leaves of that.
+    The last term is for the cosmological parameters alone. Without it, their curvature would pass for a zero point.
 
     Args:
         code: Galaxies at about one cosmology, which its columns give.
@@ -37,7 +38,7 @@ def departures(code: pd.DataFrame, training: pd.DataFrame, properties: Sequence[
 
     pivot, spread = np.log10(code["Mstar"].to_numpy(float)).mean(), np.log10(code["Mstar"].to_numpy(float)).std()
     m, code_m = (np.log10(frame["Mstar"].to_numpy(float)) - pivot for frame in (training, code))
-    design = np.column_stack([m**0, m, m**2, theta, theta * m[:, None]])
+    design = np.column_stack([m**0, m, m**2, theta, theta * m[:, None], theta[:, : len(cosmology)] ** 2])
     to_dex = np.array([1, spread])  # a tilt counts by what it does across the code's masses
 
     names, lines, responses = [name for name in properties if name != "Mstar"], [], []
@@ -48,7 +49,8 @@ def departures(code: pd.DataFrame, training: pd.DataFrame, properties: Sequence[
         fit = np.linalg.lstsq(weighted @ design[rows], weighted @ np.log10(values[rows]))[0]
         residuals = np.log10(code_values[code_rows]) - np.polyval(fit[2::-1], code_m[code_rows])
         lines.append(np.polyfit(code_m[code_rows], residuals, 1)[::-1] * to_dex)
-        responses.append(fit[3:].reshape(2, -1)[:, len(cosmology) :] * to_dex[:, None])  # (d, e) of the feedback
+        d_and_e = fit[3 : 3 + 2 * theta.shape[1]].reshape(2, -1)
+        responses.append(d_and_e[:, len(cosmology) :] * to_dex[:, None])  # of the feedback
 
     line, response = np.concatenate(lines), np.concatenate(responses)  # (2 properties,) and (2 properties, feedback)
     best = np.linalg.solve(response.T @ response + TOLERANCE**2 * np.eye(len(feedback)), response.T @ line)

@@ -9,6 +9,7 @@ import galpipe
 from galpipe import GalpipeError, Results
 from galpipe.analysis.earlier import earlier_jobs
 from galpipe.catalog.properties import PROPERTIES
+from galpipe.dataset.observation import AMPLITUDE_SPREAD, TILT
 from galpipe.store.request import Request
 from galpipe.store.table import ingest_table
 from galpipe.templates import TEMPLATES
@@ -19,16 +20,16 @@ pytestmark = pytest.mark.slow
 
 SMALL = {"members": 1, "width": 32, "depth": 2}
 STUDY = SMALL | {"suites": ["Home"], "epochs": 10, "split": "0-99,100-119,120-139"}
-OFFSET = 0.1
+OFFSET, NOISE = 0.1, 0.03
 
 
 def add_table(work, suite, omega_m, galaxies=100, offset=0.0, z=0.0):
-    """`size` measures Omega_m to 0.03. Of the paper's properties, there is only Mstar."""
+    """`size` measures Omega_m to NOISE. Of the paper's properties, there is only Mstar."""
     rng = np.random.default_rng([len(omega_m), int(z)])
     truth = np.repeat(omega_m, galaxies)
     table = pd.DataFrame({"simulation": np.arange(len(omega_m)).repeat(galaxies), "Omega_m": truth})
     table["Mstar"] = 10 ** rng.uniform(9, 10.5, len(truth))
-    table["size"] = 10 ** rng.normal(truth + offset, 0.03)
+    table["size"] = 10 ** rng.normal(truth + offset, NOISE)
     table["colour"], table["central"] = rng.normal(size=len(truth)), rng.integers(2, size=len(truth))
     table.to_parquet(path := work / f"{suite}.parquet")
     ingest_table(Request(path, work, [suite], redshifts=[z]), lambda line: None)
@@ -43,6 +44,17 @@ def work(tmp_path):
     return tmp_path
 
 
+def exact_chi2(galaxies, shift):
+    """Of the true posterior under the uniform prior, where `size` may be shifted as `Observation` describes."""
+    omega_m, (z, weights) = np.linspace(0.1, 0.5, 201), np.polynomial.hermite_e.hermegauss(15)
+    amplitude = np.exp(AMPLITUDE_SPREAD * z - AMPLITUDE_SPREAD**2)
+    log_mass, log_size = (np.log10(galaxies[name].to_numpy(float))[:, None, None] for name in ("Mstar", "size"))
+    variance = NOISE**2 + (amplitude * shift) ** 2 * (1 + (TILT * (log_mass - log_mass.mean())) ** 2)
+    posterior = (np.exp(-0.5 * (log_size - omega_m[:, None]) ** 2 / variance) / np.sqrt(variance)) @ weights
+    mean, square = (posterior @ omega_m**power / posterior.sum(1) for power in (1, 2))
+    return np.mean((galaxies["Omega_m"] - mean) ** 2 / (square - mean**2))
+
+
 def test_a_planted_offset_is_measured_allowed_for_and_adapted_away(work):
     tests = [{"suite": "One", "simulations": "all"}, {"suite": "Three", "simulations": "all", "adapt_on": ["1"]}]
     study = STUDY | {"name": "codes", "tests": tests, "cross_code": True, "figures": [4, 9]}
@@ -51,15 +63,16 @@ def test_a_planted_offset_is_measured_allowed_for_and_adapted_away(work):
     results = Results(work)
 
     single = results.table("cross_code").query("size == '1'").set_index(["sample", "answer"])
-    for label, unseen in (("One LH z=0", 400), ("Three LH z=0", 600)):
-        scores = single.loc[label]
+    for suite, unseen in (("One", 400), ("Three", 600)):
+        scores, galaxies = single.loc[f"{suite} LH z=0"], galpipe.load(work, suite)
         assert set(scores["catalogs"]) == {unseen}
-        assert scores["chi2"]["default"] < scores["chi2"]["paper"] / 3
+        assert scores["chi2"]["paper"] == pytest.approx(exact_chi2(galaxies, shift=0), rel=0.15)  # about 12
+        assert scores["chi2"]["default"] == pytest.approx(exact_chi2(galaxies, shift=OFFSET), rel=0.2)  # about 1.3
         assert scores["rmse"]["adapted"] < 0.5 * scores["rmse"]["paper"]
     assert set(results.table("cross_code_points", test="Three")["simulation"]) == {0, 2}
     departure = results.table("departures", test="One").set_index("property")
     assert departure.loc["size", "allowed"] == OFFSET
-    assert departure.loc["size", "zero_point"] == pytest.approx(OFFSET, abs=0.025)  # its fit is linear in log Omega_m
+    assert departure.loc["size", "zero_point"] == pytest.approx(OFFSET, abs=0.005)  # four standard errors
     assert "(One), the model is adapted on half" in page
     assert {"Mstar", "size"} < set(pd.read_csv(work / "report/fig09.csv"))
 
