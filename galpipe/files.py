@@ -17,15 +17,19 @@ STALE_RETRIES = 10
 
 
 @contextmanager
-def atomic(path: Path, mode: int = 0o666) -> Iterator[Path]:
-    """Yield an empty scratch file that replaces `path` if the block succeeds, and vanishes if not."""
+def atomic(path: Path, mode: int = 0o666, *, durable: bool = True) -> Iterator[Path]:
+    """Yield an empty scratch file that replaces `path` if the block succeeds, and vanishes if not.
+
+    A file need not be `durable`, and wait for the disk, if one that a power cut had spoilt would be made again.
+    """
     path.parent.mkdir(parents=True, exist_ok=True)
     scratch = path.with_name(f".{path.name}.{secrets.token_hex(4)}.part")
     scratch.touch(mode, exist_ok=False)
     try:
         yield scratch
-        with scratch.open("rb") as written:
-            os.fsync(written.fileno())
+        if durable:
+            with scratch.open("rb") as written:
+                os.fsync(written.fileno())
         scratch.replace(path)
     except OSError as error:
         if error.filename is None and error.errno:  # as on a full disk

@@ -13,6 +13,7 @@ from typing import Any, TypeVar
 
 from galpipe.errors import GalpipeError
 from galpipe.hardware import cores
+from galpipe.process import collect_garbage_seldom
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -54,6 +55,7 @@ def _start(function: Callable[[Any], Any], items: Sequence[Any]) -> None:
             os._exit(1)
 
     _inherited[:] = function, items
+    collect_garbage_seldom()
     os.environ["OMP_NUM_THREADS"] = "1"
     if torch := sys.modules.get("torch"):
         torch.set_num_threads(1)

@@ -1,5 +1,6 @@
 """What a whole process of galpipe's does around its work. The Python interface does none of this."""
 
+import atexit
 import gc
 import sys
 from collections.abc import Iterator
@@ -12,6 +13,7 @@ OBJECTS_BETWEEN_COLLECTIONS = 100_000  # Python's own 700 would spend a tenth of
 
 def collect_garbage_seldom() -> None:
     gc.set_threshold(OBJECTS_BETWEEN_COLLECTIONS)
+    atexit.register(gc.freeze)  # or else Python's shutdown searches every library's objects, several times
 
 
 @contextmanager
@@ -22,5 +24,3 @@ def as_command() -> Iterator[None]:
         yield
     except (GalpipeError, OSError) as error:
         sys.exit(f"error: {explain(error)}")
-    finally:
-        gc.freeze()  # or else Python's shutdown searches every library's objects for garbage, several times

@@ -5,6 +5,10 @@ from collections.abc import Callable
 Notify = Callable[[str], None]  # takes one line for the user
 
 
+def silent(message: str) -> None:
+    """A `Notify` for work that the user need not hear of."""
+
+
 def counted(count: int, noun: str) -> str:
     """A number with its noun.
 

@@ -5,9 +5,10 @@ from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
-from galpipe.analysis.metrics import averaged, scorable, scores_with_intervals, shares, triple
+from galpipe.analysis.metrics import averaged, scorable, scores_of, shares, triple
 from galpipe.dataset.task import leading
 from galpipe.errors import GalpipeError
+from galpipe.wording import silent
 
 if TYPE_CHECKING:
     from galpipe.model.model import Model
@@ -15,7 +16,7 @@ if TYPE_CHECKING:
 SIZES = (1, 10, 100, None)  # None is a whole simulation
 DRAWS = 10  # the most subsamples of each size from one simulation
 LEARNT, AVERAGED = "learnt", "Eq. 9"
-UNCHECKED: dict[str, Any] = {"force": True, "notify": lambda message: None}  # for galaxies that were checked before
+UNCHECKED: dict[str, Any] = {"force": True, "notify": silent}  # for galaxies that were checked before
 
 
 def score_catalogs(
@@ -54,22 +55,27 @@ def combination_scores(
     sizes: Sequence[int | None] = SIZES,
 ) -> pd.DataFrame:
     """A row for each method and size of catalog. `predictions` are those of `frame`, with the same index."""
-    rows, simulation = [], pd.Series(pd.factorize(frame["simulation"], sort=True)[0], frame.index)
-    for size in sizes:
-        catalog = draw_catalogs(simulation, size)
-        if catalog.empty:
-            continue
+    simulation = pd.Series(pd.factorize(frame["simulation"], sort=True)[0], frame.index)
+    drawn = {str(size or "all"): catalog for size in sizes if len(catalog := draw_catalogs(simulation, size))}
+    if not drawn:
+        return pd.DataFrame()
+    # The catalogs of all sizes go to the model in one call, so each size takes a range of numbers of its own.
+    most_catalogs = DRAWS * simulation.nunique()
+    drawn = {size: catalog + index * most_catalogs for index, (size, catalog) in enumerate(drawn.items())}
+    galaxies = pd.concat([frame.loc[catalog.index].assign(catalog=catalog) for catalog in drawn.values()])
+    answers = model.combine(galaxies.reset_index(drop=True), by="catalog", same_code=same_code, **UNCHECKED)
+
+    rows = []
+    for size, catalog in drawn.items():
         plain = averaged(predictions.loc[catalog.index, triple(parameter)], parameter, catalog)
         plain = plain.assign(simulation=simulation[catalog.index].groupby(catalog).first())
-        drawn = frame.loc[catalog.index].assign(catalog=catalog)
-        learnt = model.combine(drawn, by="catalog", same_code=same_code, **UNCHECKED)
-        learnt = learnt.set_index("catalog").join(plain[["simulation", parameter]])
-        row = {"size": str(size or "all"), "galaxies": plain["galaxies"].median(), "catalogs": len(plain)}
+        learnt = plain[["simulation", parameter]].join(answers.set_index("catalog"))
+        row = {"size": size, "galaxies": plain["galaxies"].median(), "catalogs": len(plain)}
         row["simulations"] = plain["simulation"].nunique()
         inside = shares([learnt["in_distribution"]], learnt["simulation"]).iloc[0]
         share = {str(name).replace("share", "in_distribution"): value for name, value in inside.items()}
-        rows.append(row | {"method": LEARNT} | _scores(learnt, parameter) | share)
-        rows.append(row | {"method": AVERAGED} | _scores(plain, parameter))
+        rows.append(row | {"method": LEARNT} | scores_of(learnt, parameter) | share)
+        rows.append(row | {"method": AVERAGED} | scores_of(plain, parameter))
     return pd.DataFrame(rows)
 
 
@@ -82,8 +88,3 @@ def draw_catalogs(simulation: pd.Series, size: int | None) -> pd.Series:
     draw = groups.cumcount() // size
     complete = draw < (groups.transform("size") // size).clip(upper=DRAWS)
     return (shuffled.astype("int64") * DRAWS + draw)[complete].sort_index()
-
-
-def _scores(catalogs: pd.DataFrame, parameter: str) -> dict[str, float]:
-    truth, mean, std = (catalogs[column] for column in triple(parameter))
-    return scores_with_intervals(truth, mean, std, catalogs["simulation"])

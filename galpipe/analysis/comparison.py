@@ -9,8 +9,9 @@ import numpy as np
 import pandas as pd
 
 from galpipe import paths
+from galpipe.analysis.evaluation import Evaluation
 from galpipe.analysis.metrics import METRICS, resampled_scores, scorable, triple, with_intervals
-from galpipe.analysis.results import Evaluation, Results
+from galpipe.analysis.results import Results
 from galpipe.errors import GalpipeError
 
 Compared: TypeAlias = str | PathLike[str] | Results | Evaluation | pd.DataFrame

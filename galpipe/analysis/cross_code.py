@@ -8,13 +8,14 @@ import pandas as pd
 
 from galpipe.analysis.combination import UNCHECKED, combination_scores
 from galpipe.analysis.departures import departures
-from galpipe.analysis.metrics import averaged, scores_with_intervals, triple
-from galpipe.analysis.results import ADAPTED, DEFAULT, PAPERS
+from galpipe.analysis.evaluation import ADAPTED, DEFAULT, PAPERS
+from galpipe.analysis.metrics import averaged, scores_of, triple
 from galpipe.campaign.study import StudyPlan, Test
 from galpipe.dataset.task import leading
 from galpipe.errors import GalpipeError
 from galpipe.model.adapt import adapt
 from galpipe.model.model import Model
+from galpipe.wording import silent
 
 ONE_COSMOLOGY = 0.1  # departures are measured on the simulations within this share of the median parameter
 FEWEST_DETECTED = 10  # a property that is zero in all but so few galaxies has no departure
@@ -32,7 +33,7 @@ def cross_code(study: StudyPlan, test: Test, model: Model, galaxies: pd.DataFram
     names = ", ".join(test.dataset.name(number) for number in galaxies["simulation"][seen].unique())
     answers = {PAPERS: (model, True), DEFAULT: (model, False)}
     try:
-        answers[ADAPTED] = adapt(model, galaxies[seen], study.work, notify=UNCHECKED["notify"]), True
+        answers[ADAPTED] = adapt(model, galaxies[seen], study.work, notify=silent), True
         left_out = galaxies[~seen]
     except GalpipeError as refusal:
         remarks.append(f"{study.name} is not adapted to {test.dataset.label}: {refusal}")
@@ -70,9 +71,8 @@ def _scores(
     model: Model, same_code: bool, galaxies: pd.DataFrame, predictions: pd.DataFrame, parameter: str
 ) -> Iterator[dict[str, Any]]:
     """Of single galaxies, and then of catalogs of each size."""
-    truth, mean, std = (predictions[column] for column in triple(parameter))
     row = {"size": "1", "galaxies": 1.0, "catalogs": len(galaxies), "simulations": galaxies["simulation"].nunique()}
-    yield row | scores_with_intervals(truth, mean, std, galaxies["simulation"])
+    yield row | scores_of(predictions, parameter)
     table = combination_scores(model, galaxies, predictions, parameter, same_code, sizes=(10, 100, None))
     yield from table.query("method == 'learnt'").drop(columns="method").to_dict("records")  # type: ignore[misc]
 
@@ -82,7 +82,8 @@ def _departures(study: StudyPlan, model: Model, galaxies: pd.DataFrame, paramete
     middle = galaxies[parameter].quantile(0.5, interpolation="lower")
     fiducial = galaxies[(galaxies[parameter] - middle).abs() <= ONE_COSMOLOGY * abs(middle)]
     columns = study.scope.inputs[: len(study.spec.properties)]
-    names = [c.name for c in columns if c.logarithmic and (fiducial[c.name] > 0).sum() > FEWEST_DETECTED]
+    logarithmic = [column.name for column in columns if column.logarithmic]
+    names = [name for name in logarithmic if (fiducial[name] > 0).sum() > FEWEST_DETECTED]
     if not set(names) - {"Mstar"}:
         return pd.DataFrame(columns=["property", "zero_point", "tilt", "rms", "allowed"])
     table = departures(fiducial, study.data.observed_once().train, names).rename_axis("property").reset_index()

@@ -4,14 +4,16 @@ import math
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 import pandas as pd
-import xgboost
 
 from galpipe.catalog.properties import Property
 from galpipe.hardware import cores
+
+if TYPE_CHECKING:
+    from xgboost import Booster
 
 
 class Effort(NamedTuple):
@@ -41,7 +43,7 @@ METHOD = (SCREEN, CLOSE, NEAR_TIE, FINALISTS, FEWEST, LEAF, JITTER)
 class Fit(NamedTuple):
     properties: tuple[str, ...]
     rmse: float  # on the validation galaxies
-    trees: xgboost.Booster
+    trees: "Booster"
 
 
 @dataclass
@@ -73,6 +75,8 @@ class Elimination:
             return sorted(fits, key=lambda fit: fit.rmse)
 
     def fit(self, properties: tuple[str, ...], effort: Effort, threads: int) -> Fit:
+        import xgboost  # which can take a second, and a ranking that is done already does without
+
         train = self.train.iloc[: effort.galaxies]
         matrix = xgboost.QuantileDMatrix(
             self._inputs(train, properties),
@@ -86,7 +90,7 @@ class Elimination:
         squared = self.squared_errors(trees, properties, self.valid)
         return Fit(properties, float(np.sqrt(np.average(squared, weights=self.valid["weight"]))), trees)
 
-    def squared_errors(self, trees: xgboost.Booster, properties: tuple[str, ...], frame: pd.DataFrame) -> np.ndarray:
+    def squared_errors(self, trees: "Booster", properties: tuple[str, ...], frame: pd.DataFrame) -> np.ndarray:
         return (trees.inplace_predict(self._inputs(frame, properties)) - frame[self.parameter].to_numpy(float)) ** 2
 
     def _inputs(self, frame: pd.DataFrame, properties: tuple[str, ...]) -> np.ndarray:

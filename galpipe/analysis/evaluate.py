@@ -4,8 +4,9 @@ import hashlib
 
 from galpipe import __version__
 from galpipe.analysis.earlier import set_aside_other_job
+from galpipe.analysis.evaluation import Evaluation, Stale
 from galpipe.analysis.ranking import ranking_key
-from galpipe.analysis.results import Evaluation, Stale, write_record
+from galpipe.analysis.results import write_record
 from galpipe.campaign.job import RANKING_FIGURE
 from galpipe.campaign.plan import Plan
 from galpipe.campaign.study import StudyPlan
@@ -14,7 +15,7 @@ from galpipe.files import fingerprint
 from galpipe.parallel import side_by_side
 from galpipe.search.history import history
 
-METHOD = 3  # raised when scoring changes, so that stored results are made again
+METHOD = 4  # raised when scoring changes, so that stored results are made again
 
 
 def evaluate(plan: Plan) -> None:
@@ -26,6 +27,7 @@ def evaluate(plan: Plan) -> None:
     if stale := [due for due in map(_stale, ready) if due]:
         from galpipe.analysis.study_scores import score_study  # with torch, which a mere redraw does without
 
+        stale.sort(key=lambda due: -len(due.study.tests))  # so that no long one starts last
         side_by_side(score_study, stale)
     untrained = [
         f"The study {study.name} has no model for the present galaxies. A launch trains it."

@@ -52,6 +52,12 @@ def scores_with_intervals(
     return with_intervals(resampled_scores(truth, mean, std, simulation=simulation, kept=kept))
 
 
+def scores_of(predictions: pd.DataFrame, parameter: str, kept: ArrayLike = True) -> dict[str, float]:
+    """`scores_with_intervals` of a table that has `simulation` and the parameter's three columns."""
+    truth, mean, std = (predictions[column] for column in triple(parameter))
+    return scores_with_intervals(truth, mean, std, predictions["simulation"], kept)
+
+
 def resampled_scores(
     truth: ArrayLike, mean: ArrayLike, std: ArrayLike, *, simulation: ArrayLike, kept: ArrayLike = True
 ) -> dict[str, Floats]:

@@ -10,8 +10,8 @@ import numpy as np
 import pandas as pd
 
 from galpipe.analysis import elimination
+from galpipe.analysis.evaluation import FORMAT, ranking_path, read_table, write_table
 from galpipe.analysis.metrics import resampled_sums, with_intervals
-from galpipe.analysis.results import FORMAT, ranking_path, read_table, write_table
 from galpipe.campaign.job import RANKING_FIGURE
 from galpipe.campaign.plan import Plan
 from galpipe.dataset.galaxies import TrainingData, number_simulations, unseen_galaxies
@@ -21,7 +21,7 @@ from galpipe.dataset.task import leading
 from galpipe.errors import GalpipeError
 from galpipe.files import fingerprint, read_json, write_json
 from galpipe.nn.recipe import Settings
-from galpipe.wording import Notify
+from galpipe.wording import Notify, silent
 
 NETWORK_ONLY = {"recipe", "seed", "systematics", *(field.name for field in fields(Settings))}
 
@@ -66,7 +66,7 @@ def rank(
     return rank_scope(scope_of(work_or_table, options | {"select": select, "split": split}, "rank"))
 
 
-def rank_scope(scope: Scope, notify: Notify = lambda progress: None) -> pd.DataFrame:
+def rank_scope(scope: Scope, notify: Notify = silent) -> pd.DataFrame:
     """Kept in the work folder, where there is one."""
     if not scope.manifest.in_memory:
         return _rank(scope, ranking_path(scope.manifest.work, ranking_key(scope)), notify)

@@ -2,7 +2,7 @@
 
 import pandas as pd
 
-from galpipe.analysis.metrics import scorable, scores, scores_with_intervals, triple
+from galpipe.analysis.metrics import scorable, scores, scores_of, triple
 from galpipe.dataset.galaxies import unseen_galaxies
 from galpipe.dataset.scope import Scope
 from galpipe.dataset.sources import TABLE_SUITE, WorkOrTable, is_work_folder, scope_of
@@ -10,6 +10,7 @@ from galpipe.errors import GalpipeError
 from galpipe.model.card import Card
 from galpipe.model.model import Model
 from galpipe.tables.galaxies import read_galaxies
+from galpipe.wording import silent
 
 
 def score(
@@ -59,7 +60,7 @@ def _seen(card: Card, galaxies: pd.DataFrame) -> list[str]:
 def score_on_test_split(model: Model, scope: Scope, same_code: bool | None = None) -> pd.DataFrame:
     tables = []
     for dataset in scope.datasets:
-        predictions = model.predict(unseen_galaxies(scope, dataset), same_code=same_code, force=True, notify=_unheard)
+        predictions = model.predict(unseen_galaxies(scope, dataset), same_code=same_code, force=True, notify=silent)
         tables.append(_scores(predictions).assign(dataset=dataset.label))
     table = pd.concat(tables, ignore_index=True)
     return table[["dataset", *table.columns.drop("dataset")]]
@@ -67,25 +68,21 @@ def score_on_test_split(model: Model, scope: Scope, same_code: bool | None = Non
 
 def score_mock_surveys(model: Model, scope: Scope) -> pd.DataFrame:
     """How much a model narrows the prior, for a galaxy and for a simulation's survey, with each of its answers."""
-    galaxies, rows = unseen_galaxies(scope, scope.datasets[0]), []
-    truths = galaxies.groupby("simulation")[list(model.card.parameters)].first()
-    for answer, same_code in {"same code": True, "by default": False}.items() if len(galaxies) else ():
-        alone = model.predict(galaxies, same_code=same_code, notify=_unheard)
-        together = model.combine(galaxies, by="simulation", same_code=same_code, notify=_unheard).join(
-            truths, on="simulation"
-        )
-        for of, table in {"a galaxy": alone, f"about {together['n_galaxies'].median():.0f} together": together}.items():
+    galaxies = unseen_galaxies(scope, scope.datasets[0])
+    if galaxies.empty:
+        return pd.DataFrame()
+    truths, rows = galaxies.groupby("simulation")[list(model.card.parameters)].first(), []
+    for answer, same_code in (("same code", True), ("by default", False)):
+        alone = model.predict(galaxies, same_code=same_code, notify=silent)
+        together = model.combine(galaxies, by="simulation", same_code=same_code, notify=silent)
+        together = together.join(truths, on="simulation")
+        for of, table in (("a galaxy", alone), (f"about {together['n_galaxies'].median():.0f} together", together)):
             for name, (low, high) in model.card.prior.items():
                 truth, mean, std = table[triple(name)].dropna().to_numpy().T
-                narrowing = (high - low) / 12**0.5 / std.mean()
-                rows.append(
-                    {"answer": answer, "of": of, "parameter": name, "narrowing": narrowing} | scores(truth, mean, std)
-                )
+                prior_std = (high - low) / 12**0.5
+                row = {"answer": answer, "of": of, "parameter": name, "narrowing": prior_std / std.mean()}
+                rows.append(row | scores(truth, mean, std))
     return pd.DataFrame(rows)
-
-
-def _unheard(message: str) -> None:
-    """galpipe made these galaxies itself, and so assumes nothing of them."""
 
 
 def _scores(predictions: pd.DataFrame) -> pd.DataFrame:
@@ -97,6 +94,5 @@ def _scores(predictions: pd.DataFrame) -> pd.DataFrame:
         answered = predictions.dropna(subset=triple(name))
         simulation = pd.factorize(answered.get("simulation", answered[name]))[0]
         row = {"parameter": name, "simulations": len(set(simulation)), "galaxies": len(answered)}
-        truth, mean, std = (answered[column] for column in triple(name))
-        rows.append(row | scores_with_intervals(truth, mean, std, simulation))
+        rows.append(row | scores_of(answered.assign(simulation=simulation), name))
     return pd.DataFrame(rows).drop(columns=["kept", "kept_low", "kept_high"])

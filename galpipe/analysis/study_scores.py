@@ -11,8 +11,8 @@ from galpipe.analysis.calibration import score_posteriors
 from galpipe.analysis.combination import UNCHECKED, combination_scores
 from galpipe.analysis.cross_code import cross_code
 from galpipe.analysis.cuts import ALL, CUTS, kept_by
-from galpipe.analysis.metrics import galaxy_chi2, scores, scores_with_intervals, triple
-from galpipe.analysis.results import DENSITY_FIGURES, DENSITY_PROPERTIES, Evaluation, ScoredTest, Stale
+from galpipe.analysis.evaluation import DENSITY_FIGURES, DENSITY_PROPERTIES, Evaluation, ScoredTest, Stale
+from galpipe.analysis.metrics import galaxy_chi2, scores, scores_of, triple
 from galpipe.campaign.job import StudySpec
 from galpipe.campaign.study import StudyPlan, Test
 from galpipe.catalog.layout import name_key, nearest
@@ -144,10 +144,8 @@ def _comparable(study: StudyPlan, dataset: Dataset) -> list[str]:
 
 def _metrics(predictions: pd.DataFrame, parameters: list[str], lead: str) -> Iterator[dict[str, Any]]:
     for name in parameters:
-        truth, mean, std = (predictions[column] for column in triple(name))
         for cut in CUTS if name == lead else [ALL]:
-            row = scores_with_intervals(truth, mean, std, predictions["simulation"], kept_by(cut, predictions, lead))
-            yield {"parameter": name, "cut": cut} | row
+            yield {"parameter": name, "cut": cut} | scores_of(predictions, name, kept_by(cut, predictions, lead))
 
 
 def _seed_scores(models: list[Model], frame: pd.DataFrame, parameters: list[str]) -> Iterator[dict[str, Any]]:
@@ -177,8 +175,8 @@ def _density_figure(spec: StudySpec, dataset: Dataset) -> int | None:
         return name_key(suite or spec.suites[0]), name_key(set_ or spec.set or "")
 
     listed = [key(test.suite, test.set) for test in spec.tests if test.z in (None, *spec.redshifts)]
-    order = dict.fromkeys([own for suite in spec.suites if (own := key(suite, None)) not in listed] + listed)
-    figures = dict(zip(order, DENSITY_FIGURES, strict=False))
+    unlisted = [key(suite, None) for suite in spec.suites if key(suite, None) not in listed]
+    figures = dict(zip(dict.fromkeys(unlisted + listed), DENSITY_FIGURES, strict=False))
     return figures.get(key(dataset.suite, dataset.set)) or figures.get(key(dataset.suite, None))
 
 

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from galpipe.analysis.metrics import scores_with_intervals, triple
+from galpipe.analysis.metrics import scores_of
 
 NEEDS = {"Mstar": ["Mstar"], "SFR": ["SFR", "Mstar"], "central": ["central"]}  # the columns for each way to divide
 MASS_BIN = 0.5  # dex
@@ -18,9 +18,8 @@ def subset_scores(predictions: pd.DataFrame, parameter: str, by: str) -> pd.Data
     for subset, galaxies in predictions.groupby(pd.CategoricalIndex(_subsets(predictions, by)), observed=True):
         if len(galaxies) < FEWEST_GALAXIES:
             continue
-        truth, mean, std = (galaxies[column] for column in triple(parameter))
         row = {"by": by, "subset": subset, "galaxies": len(galaxies), "simulations": galaxies["simulation"].nunique()}
-        rows.append(row | {"sigma": std.mean()} | scores_with_intervals(truth, mean, std, galaxies["simulation"]))
+        rows.append(row | {"sigma": galaxies[f"{parameter}_std"].mean()} | scores_of(galaxies, parameter))
     return pd.DataFrame(rows).drop(columns=["kept", "kept_low", "kept_high"], errors="ignore")
 
 

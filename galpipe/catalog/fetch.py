@@ -11,8 +11,8 @@ from pathlib import Path
 
 from galpipe.catalog import layout
 from galpipe.catalog.parameters import MAX_BYTES, ParameterTable, read_table
+from galpipe.catalog.remote.mirror import Mirror, Refused, Unavailable
 from galpipe.catalog.remote.partial import PartialFile
-from galpipe.catalog.remote.server import Mirror, Refused, Unavailable
 from galpipe.catalog.remote.slim import fetch_slim
 from galpipe.catalog.subfind import read_header
 from galpipe.errors import GalpipeError
@@ -24,7 +24,7 @@ ACCESS_PAGE = "https://camels.readthedocs.io/en/latest/data_access.html"
 
 @dataclass
 class Download:
-    server: Mirror
+    mirror: Mirror
     raw: Path
     suite: str
     set: str
@@ -35,20 +35,20 @@ class Download:
 
     @classmethod
     def plan(
-        cls, server: Mirror, raw: Path, suite: str, set: str, redshifts: Sequence[float], sims: Sequence[range] | None
+        cls, mirror: Mirror, raw: Path, suite: str, set: str, redshifts: Sequence[float], sims: Sequence[range] | None
     ) -> "Download":
         """Fetch the parameter table, which lists the simulations."""
         suite, set = layout.canonical_suite(suite, set), set.upper()
         if not re.fullmatch(r"[\w-]+ \w+", f"{suite} {set}", re.ASCII):
             raise GalpipeError(f"{suite!r} and {set!r} are not a suite and a set, such as Astrid and LH.")
         snapshots = dict(layout.snapshot(suite, z) for z in sorted(redshifts))
-        numbers = _table(server, raw, suite, set).numbers
+        numbers = _table(mirror, raw, suite, set).numbers
         names = [name for name, number in numbers.items() if not sims or any(number in span for span in sims)]
         if not names:
             held = f"{min(numbers.values())}-{max(numbers.values())}"
             raise GalpipeError(f"--sims names none of the simulations of {suite} {set}, which are {held}.")
         paths = [layout.catalog_path(suite, set, name, snapshot) for snapshot in snapshots for name in names]
-        download = cls(server, raw, suite, set, list(snapshots.values()), [], [])
+        download = cls(mirror, raw, suite, set, list(snapshots.values()), [], [])
         for path in paths:
             (download.present if _is_whole(raw / path) else download.pending).append(path)
         return download
@@ -59,10 +59,10 @@ class Download:
         for name in dict.fromkeys(path.name for path in self.pending):
             paths = [path for path in self.pending if path.name == name]
             for path in paths[:MAX_MISSES]:
-                before = self.server.received
+                before = self.mirror.received
                 self.pending.remove(path)
                 if self._fetch(path):
-                    total += (self.server.received - before) * len(paths)
+                    total += (self.mirror.received - before) * len(paths)
                     break
             else:
                 if all(path.name != name for path in self.present):
@@ -76,7 +76,7 @@ class Download:
                 for done in as_completed([pool.submit(self._fetch, path) for path in self.pending]):
                     yield done.result()
             finally:
-                self.server.stopped.set()
+                self.mirror.stopped.set()
                 pool.shutdown(cancel_futures=True)
         if self.failed:
             faults = sorted(map(str, self.failed.values()))
@@ -88,7 +88,7 @@ class Download:
 
     def _fetch(self, path: Path) -> bool:
         try:
-            fetch_slim(self.server, path.as_posix(), self.raw / path)
+            fetch_slim(self.mirror, path.as_posix(), self.raw / path)
         except Unavailable as error:
             self.failed[path] = error
         return path not in self.failed
@@ -122,36 +122,36 @@ def _is_whole(path: Path) -> bool:
     return True
 
 
-def _table(server: Mirror, raw: Path, suite: str, set: str) -> ParameterTable:
+def _table(mirror: Mirror, raw: Path, suite: str, set: str) -> ParameterTable:
     path = layout.table_path(suite, set)
     if not (raw / path).exists():
         with tempfile.TemporaryDirectory() as staging:  # so that a login page never becomes the table
-            _stage_table(server, Path(staging), suite, set)
+            _stage_table(mirror, Path(staging), suite, set)
             for staged in sorted(Path(staging).iterdir(), key=lambda staged: staged.name == path.name):
                 with atomic(raw / path.with_name(staged.name)) as scratch:
                     shutil.copyfile(staged, scratch)
     return read_table(raw / path, set)
 
 
-def _stage_table(server: Mirror, folder: Path, suite: str, set: str) -> None:
-    path = _copy_table(server, folder, suite, set)
+def _stage_table(mirror: Mirror, folder: Path, suite: str, set: str) -> None:
+    path = _copy_table(mirror, folder, suite, set)
     if set.startswith("SB"):
         with suppress(Refused):  # only a table with no header needs it, and read_table then says so
-            _copy(server, path.with_name(layout.info_path(suite, set).name), folder)
+            _copy(mirror, path.with_name(layout.info_path(suite, set).name), folder)
     try:
         read_table(folder / path.name, set)
     except GalpipeError as error:
         cause = str(error).replace(str(folder / path.name), "it")
-        raise GalpipeError(f"{server.url}/{path} is not a parameter table. Check --url. ({cause})") from error
+        raise GalpipeError(f"{mirror.url}/{path} is not a parameter table. Check --url. ({cause})") from error
 
 
-def _copy_table(server: Mirror, folder: Path, suite: str, set: str) -> Path:
+def _copy_table(mirror: Mirror, folder: Path, suite: str, set: str) -> Path:
     """Returns where the server keeps it."""
     refusals = []
     for home in layout.table_folders(suite):
         path = Path("Parameters", home, layout.table_path(suite, set).name)
         try:
-            _copy(server, path, folder)
+            _copy(mirror, path, folder)
         except Refused as error:
             refusals.append(error)
         else:
@@ -162,7 +162,7 @@ def _copy_table(server: Mirror, folder: Path, suite: str, set: str) -> Path:
     )
 
 
-def _copy(server: Mirror, path: Path, folder: Path) -> None:
+def _copy(mirror: Mirror, path: Path, folder: Path) -> None:
     with PartialFile() as file:
-        server.fill(path.as_posix(), file, [(0, MAX_BYTES + 1)])
+        mirror.fill(path.as_posix(), file, [(0, MAX_BYTES + 1)])
         (folder / path.name).write_bytes(file.read(MAX_BYTES + 1))

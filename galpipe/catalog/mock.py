@@ -4,6 +4,7 @@ import io
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from itertools import islice
 from pathlib import Path
 
 import h5py
@@ -18,6 +19,7 @@ from galpipe.catalog.toy import CODES, draw_subhalos
 from galpipe.catalog.tree import find_holdings
 from galpipe.errors import GalpipeError
 from galpipe.files import atomic
+from galpipe.parallel import side_by_side
 
 SET = "LH"
 WIDTHS = {"SubhaloMassType": 6, "SubhaloHalfmassRadType": 6, "SubhaloSpin": 3, "SubhaloVel": 3}
@@ -33,8 +35,13 @@ def write_mock(raw: Path, simulations: int = 200) -> int:
     for path, text in tables.items():
         if not path.exists():
             _save(path, text.encode())
+    snapshots = [(suite, z, rows[:simulations]) for suite, rows in hypercubes.items() for z in PAPER_REDSHIFTS]
+    return sum(side_by_side(lambda each: _write_snapshot(raw, *each), snapshots))
+
+
+def _write_snapshot(raw: Path, suite: str, z: float, hypercube: np.ndarray) -> int:
     with ThreadPoolExecutor(WRITERS) as writers:
-        saves = [writers.submit(_save, *catalog) for catalog in _missing_catalogs(raw, hypercubes, simulations)]
+        saves = [writers.submit(_save, *catalog) for catalog in _missing_catalogs(raw, suite, z, hypercube)]
     return len([save.result() for save in saves])
 
 
@@ -43,14 +50,14 @@ def _save(path: Path, content: bytes) -> None:
         scratch.write_bytes(content)
 
 
-def _missing_catalogs(raw: Path, hypercubes: dict[str, np.ndarray], simulations: int) -> Iterator[tuple[Path, bytes]]:
-    for seed, (suite, code) in enumerate(CODES.items()):
-        for number, z in (snapshot(suite, z) for z in PAPER_REDSHIFTS):
-            for simulation, parameters in enumerate(hypercubes[suite][:simulations]):
-                path = raw / catalog_path(suite, SET, f"{SET}_{simulation}", number)
-                if not path.exists():
-                    rng = np.random.default_rng([seed, simulation, number])
-                    yield path, _image(_fields(draw_subhalos(code, parameters, z, rng), rng), z, parameters[0])
+def _missing_catalogs(raw: Path, suite: str, z: float, hypercube: np.ndarray) -> Iterator[tuple[Path, bytes]]:
+    number, true_z = snapshot(suite, z)
+    for simulation, parameters in enumerate(hypercube):
+        path = raw / catalog_path(suite, SET, f"{SET}_{simulation}", number)
+        if not path.exists():
+            rng = np.random.default_rng([list(CODES).index(suite), simulation, number])
+            subhalos = draw_subhalos(CODES[suite], parameters, true_z, rng)
+            yield path, _image(_fields(subhalos, rng), true_z, omega_m=parameters[0])
 
 
 def _latin_hypercube(suite: str) -> np.ndarray:
@@ -73,7 +80,8 @@ def _refuse_real_data(raw: Path, tables: dict[Path, str]) -> None:
         holdings = find_holdings(raw)
     for holding in holdings:
         catalogs = (path for copies in holding.folders.values() for folder in copies for path in folder.rglob("*.hdf5"))
-        real += holding.published or next(([path] for path in catalogs if not read_header(path).synthetic), [])
+        real += holding.published
+        real += islice((path for path in catalogs if not read_header(path).synthetic), 1)
     if real:
         raise GalpipeError(f"{real[0]} is not mock data, and the two must not mix. Give the mock a folder of its own.")
 

@@ -85,14 +85,7 @@ def read_table(path: Path, set: str | None = None) -> ParameterTable:
     """The rows of one set: by default, of the first row's. Rows without names are <SET>_0, <SET>_1 and so on."""
     if path.stat().st_size > MAX_BYTES:
         raise GalpipeError(f"{path} is over {MAX_BYTES:,} bytes, the limit for a parameter table. Is it one?")
-    dialect = sniff(path, lambda name: name_key(name) in SPELLINGS)
-    if sum(name_key(name) in SPELLINGS for name in dialect.names) == 1:  # a remark that mentions a parameter
-        dialect = sniff(path, lambda name: False)
-    rows = list(dialect.rows(path))
-    if not dialect.names:
-        rows = list(dropwhile(lambda row: sum(map(_looks_numeric, row[1])) < 3, rows))  # titles
-    if not rows:
-        raise GalpipeError(f"{path} holds no rows of parameters. Download it again.")
+    dialect, rows = _read_rows(path)
     header = _header(path, dialect, rows[0][1])
     names = tuple(name for column, name in enumerate(header) if _is_parameter(name, column, rows))
     by_name: dict[str, tuple[float, ...]] = {}
@@ -119,6 +112,19 @@ def read_table(path: Path, set: str | None = None) -> ParameterTable:
     if not states_omega_b:
         names, values = (*names, "Omega_b"), {number: (*row, OMEGA_B) for number, row in values.items()}
     return ParameterTable(path, names, numbers, values, states_omega_b)
+
+
+def _read_rows(path: Path) -> tuple[Dialect, list[tuple[int, list[str]]]]:
+    """Each row is a line's number and its cells."""
+    dialect = sniff(path, lambda name: name_key(name) in SPELLINGS)
+    if sum(name_key(name) in SPELLINGS for name in dialect.names) == 1:  # a remark that mentions a parameter
+        dialect = sniff(path, lambda name: False)
+    rows = list(dialect.rows(path))
+    if not dialect.names:
+        rows = list(dropwhile(lambda row: sum(map(_looks_numeric, row[1])) < 3, rows))  # titles
+    if not rows:
+        raise GalpipeError(f"{path} holds no rows of parameters. Download it again.")
+    return dialect, rows
 
 
 def _looks_numeric(cell: str) -> bool:

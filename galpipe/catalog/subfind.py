@@ -1,18 +1,18 @@
-"""SUBFIND catalogs, whole or in chunks, by h5py's low-level calls: its usual ones cost more than the data do."""
+"""SUBFIND catalogs, whole or in chunks."""
 
 import math
 import os
 import re
 from collections.abc import Collection, Iterator, Mapping
-from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
-from h5py import h5a, h5d, h5f, h5g, h5i, h5p, h5s, h5t
+from h5py import h5d, h5f, h5g, h5s, h5t
 
 from galpipe.catalog.galaxies import Catalog, above_cut, check_galaxies, check_values
+from galpipe.catalog.hdf5 import has, opened, read_attribute
 from galpipe.catalog.properties import FIRST_SUBHALO, PROPERTIES, Property
 from galpipe.errors import GalpipeError
 
@@ -26,11 +26,6 @@ MAX_SUBHALOS = 50_000_000  # in one file
 MAX_WIDTH = 100  # columns of one field
 CHUNK = re.compile(r"(.*)\.(\d+)\.hdf5")
 MSTAR = PROPERTIES["Mstar"]
-
-_ACCESS = h5p.create(h5p.FILE_ACCESS)
-_ACCESS.set_file_locking(False, True)  # locks fail on Lustre and NFS
-_ACCESS.set_fclose_degree(h5f.CLOSE_STRONG)
-_ACCESS.set_sieve_buf_size(0)  # fields are read whole, so a buffer would only add a copy
 
 
 class Header(NamedTuple):
@@ -79,12 +74,12 @@ def field_path(field: str) -> str:
 
 
 def read_header(path: Path) -> Header:
-    with _opened(path) as file:
+    with opened(path) as file:
         return _header(path, file)
 
 
 def read_omega_b(path: Path) -> float | None:
-    with _opened(path) as file:
+    with opened(path) as file:
         omega_b = _density(file, h5g.open(file, b"Header"), "OmegaBaryon")
     return omega_b if omega_b and 0 < omega_b <= 1 else None
 
@@ -93,10 +88,10 @@ def held_properties(path: Path, *, whole: bool = True) -> dict[str, Property]:
     """Those of the paper's properties whose fields the catalog has; all of them, if it has no subhalos."""
     header = read_header(path)
     for chunk in _chunk_paths(path, header.chunks) if whole and header.is_partial else [path]:
-        with _opened(chunk) as file:
+        with opened(chunk) as file:
             if _header(chunk, file).subhalos != 0:
                 group = _subhalo_group(chunk, file)
-                return {name: known for name, known in PROPERTIES.items() if _has(group, known.field)}
+                return {name: known for name, known in PROPERTIES.items() if has(group, known.field)}
     return PROPERTIES
 
 
@@ -154,7 +149,7 @@ def _chunk_paths(path: Path, count: int) -> Iterator[Path]:
 
 
 def _read_chunk(path: Path, mass_cut: float, properties: Mapping[str, Property]) -> _Chunk:
-    with _opened(path) as file, np.errstate(over="ignore", invalid="ignore"):
+    with opened(path) as file, np.errstate(over="ignore", invalid="ignore"):
         header = _header(path, file)
         _check_units(path, file)
         stated = header.redshift, header.omega_m, header.synthetic
@@ -168,7 +163,7 @@ def _read_chunk(path: Path, mass_cut: float, properties: Mapping[str, Property])
         mstar = _values(path, MSTAR, masses)
         check_values(path, MSTAR, mstar, range(size))
         subhalo, spurious = np.flatnonzero(above_cut(mstar, mass_cut)), 0
-        if _has(group, FLAG):
+        if has(group, FLAG):
             genuine = _field(path, group, FLAG, size)[subhalo] != 0
             subhalo, spurious = subhalo[genuine], int((~genuine).sum())
 
@@ -177,7 +172,7 @@ def _read_chunk(path: Path, mass_cut: float, properties: Mapping[str, Property])
             if definition.field == FIRST_SUBHALO:
                 values[name] = subhalo  # a placeholder: the halos alone say which subhalos are centrals
             elif _is_of_host(definition.field):
-                host = next((field for field in HOST if _has(group, field)), HOST[0])
+                host = next((field for field in HOST if has(group, field)), HOST[0])
                 values[name] = _field(path, group, host, size, np.float64)[subhalo]
             else:
                 field = masses if definition.field == MSTAR.field else _field(path, group, definition.field, size)
@@ -191,10 +186,10 @@ def _host_values(path: Path, chunks: int, definition: Property, catalog: Catalog
         return np.empty(0, np.float32)
     parts = []
     for chunk in _chunk_paths(path, chunks) if chunks > 1 else [path]:
-        with _opened(chunk) as file:
-            count = _attribute(h5g.open(file, b"Header"), "Ngroups_ThisFile")
+        with opened(chunk) as file:
+            count = read_attribute(h5g.open(file, b"Header"), "Ngroups_ThisFile")
             if count != 0:
-                group = h5g.open(file, b"Group") if _has(file, "Group") else file
+                group = h5g.open(file, b"Group") if has(file, "Group") else file
                 parts.append(_field(chunk, group, definition.field, count, np.float64))
     halos = np.concatenate(parts) if parts else np.empty(0)
     if definition.field == FIRST_SUBHALO:
@@ -224,87 +219,49 @@ def _values(path: Path, definition: Property, field: np.ndarray) -> np.ndarray:
     return (field if scale == 1 else field * scale).astype(np.float32, copy=False)
 
 
-@contextmanager
-def _opened(path: Path) -> Iterator[h5f.FileID]:
-    try:
-        file = h5f.open(os.fsencode(path), h5f.ACC_RDONLY, _ACCESS)
-        try:
-            yield file
-        finally:
-            h5i.dec_ref(file)  # closes it, without the search of every HDF5 identifier that `close` makes
-    except (OSError, KeyError, RuntimeError, TypeError, ValueError) as error:  # as h5py maps HDF5's failures
-        raise GalpipeError(f"{path} {_diagnosis(path, error)}. Download it again.") from error
-
-
-def _diagnosis(path: Path, error: Exception) -> str:
-    with path.open("rb") as file:
-        start = file.read(512)
-    if not start:
-        return "is empty"
-    if start.lstrip().startswith(b"<"):
-        return "is a web page, not an HDF5 file"
-    if "truncated file" in str(error):
-        return f"is truncated: it ends after {path.stat().st_size:,} bytes"
-    return f"is damaged ({error})" if start.startswith(b"\x89HDF") else "is not an HDF5 file"
-
-
-def _has(group: h5g.GroupID, name: str) -> bool:
-    return group.links.exists(name.encode())
-
-
-def _attribute(group: h5g.GroupID, *spellings: str) -> float | None:
-    for name in spellings:
-        if h5a.exists(group, name.encode()):
-            attribute = h5a.open(group, name.encode())
-            value = np.empty(attribute.shape)
-            attribute.read(value, h5t.NATIVE_DOUBLE)
-            return value.item()
-    return None
-
-
 def _density(file: h5f.FileID, header: h5g.GroupID, name: str) -> float | None:
     """Gadget-4 states its cosmology under Parameters."""
-    value = _attribute(header, name)
-    if not value and _has(file, "Parameters"):
-        return _attribute(h5g.open(file, b"Parameters"), name)
+    value = read_attribute(header, name)
+    if not value and has(file, "Parameters"):
+        return read_attribute(h5g.open(file, b"Parameters"), name)
     return value
 
 
 def _header(path: Path, file: h5f.FileID) -> Header:
     """Gadget-4 counts "subhalos" where the others count "subgroups"."""
-    if _has(file, "Header"):
+    if has(file, "Header"):
         header = h5g.open(file, b"Header")
-        redshift, omega_m = _attribute(header, "Redshift"), _density(file, header, "Omega0")
-        chunks = int(_attribute(header, "NumFiles") or 1)
+        redshift, omega_m = read_attribute(header, "Redshift"), _density(file, header, "Omega0")
+        chunks = int(read_attribute(header, "NumFiles") or 1)
         if redshift is not None and omega_m is not None and math.isfinite(redshift + omega_m):
             return Header(
                 redshift=max(0.0, redshift),
                 omega_m=omega_m,
-                synthetic=bool(_attribute(header, SYNTHETIC)),
+                synthetic=bool(read_attribute(header, SYNTHETIC)),
                 chunks=chunks,
-                subhalos=_attribute(header, *SUBHALO_COUNT),
-                total=_attribute(header, "Nsubgroups_Total", "Nsubhalos_Total") if chunks > 1 else None,
+                subhalos=read_attribute(header, *SUBHALO_COUNT),
+                total=read_attribute(header, "Nsubgroups_Total", "Nsubhalos_Total") if chunks > 1 else None,
             )
     raise GalpipeError(f"{path} has no Header with a Redshift and an Omega0. Is it a SUBFIND catalog?")
 
 
 def _check_units(path: Path, file: h5f.FileID) -> None:
-    if _has(file, "Parameters"):
+    if has(file, "Parameters"):
         group = h5g.open(file, b"Parameters")
         for name, expected in UNITS.items():
-            if (found := _attribute(group, name)) and not math.isclose(found, expected, rel_tol=0.01):
+            if (found := read_attribute(group, name)) and not math.isclose(found, expected, rel_tol=0.01):
                 raise GalpipeError(f"{path} has {name} = {found:g}. Convert it to the units of CAMELS ({expected:g}).")
 
 
 def _subhalo_group(path: Path, file: h5f.FileID) -> h5g.GroupID:
-    if not _has(file, "Subhalo"):
+    if not has(file, "Subhalo"):
         raise GalpipeError(f"{path} has no Subhalo group. Is it a snapshot, rather than a SUBFIND catalog?")
     return h5g.open(file, b"Subhalo")
 
 
 def _missing_field(path: Path, group: h5g.GroupID, name: str) -> GalpipeError:
     remedy = "Download the whole SUBFIND catalog"
-    if _has(group, "SubhaloMass") and not _has(group, "SubhaloSFR") and not _has(group, "SubhaloStarMetallicity"):
+    if has(group, "SubhaloMass") and not has(group, "SubhaloSFR") and not has(group, "SubhaloStarMetallicity"):
         remedy = "If it is from a dark-matter-only run, use the hydrodynamic one"
     return GalpipeError(f"{path} lacks {field_path(name)}. {remedy}, or do without that property (--properties).")
 
@@ -314,7 +271,7 @@ def _field(path: Path, group: h5g.GroupID, name: str, size: float | None, dtype:
     try:
         dataset = h5d.open(group, name.encode())
     except KeyError:
-        if _has(group, name):  # it is there, but damaged
+        if has(group, name):  # it is there, but damaged
             raise
         raise _missing_field(path, group, name) from None
     shape = dataset.shape

@@ -29,18 +29,18 @@ def fetch(
 
     from galpipe.catalog.fetch import Download
     from galpipe.catalog.layout import list_redshifts
-    from galpipe.catalog.remote.server import Mirror
+    from galpipe.catalog.remote.mirror import Mirror
 
     if (more_z and not z) or (z and str(raw).replace(".", "", 1).isdigit() and not raw.exists()):
         raise GalpipeError("Name the folder first and the redshifts after --z: galpipe fetch data --suite S --z 0 1 2.")
     ranges = parse_ranges(sims) if sims is not None else None
     console = Console(markup=False, highlight=False, emoji=False, soft_wrap=True)
-    with closing(Mirror(url, console.print)) as server:
-        download = Download.plan(server, raw, suite, set, [*(z or [0]), *(more_z or [])], ranges)
+    with closing(Mirror(url, console.print)) as mirror:
+        download = Download.plan(mirror, raw, suite, set, [*(z or [0]), *(more_z or [])], ranges)
         wanted = len(download.pending)
         console.print(
             f"{download.suite} {download.set} at {list_redshifts(download.redshifts)}: "
-            f"{wanted:,} catalogs to fetch from {server.url}, {len(download.present):,} already in {raw}."
+            f"{wanted:,} catalogs to fetch from {mirror.url}, {len(download.present):,} already in {raw}."
         )
         if size := download.fetch_first():
             console.print(f"Judging by the first, that is about {decimal(size)}.")
@@ -51,4 +51,4 @@ def fetch(
                 bar.update(task, completed=done)
                 if not console.is_terminal and done % 100 == 0:
                     console.print(f"{done:,} of {wanted:,}")
-        console.print(f"Fetched {wanted:,} catalogs in {decimal(server.received)}. Next, run galpipe ingest on {raw}.")
+        console.print(f"Fetched {wanted:,} catalogs in {decimal(mirror.received)}. Next, run galpipe ingest on {raw}.")

@@ -7,6 +7,7 @@ import typer
 
 from galpipe.cli.common import WORK, Work
 from galpipe.errors import GalpipeError
+from galpipe.files import check_output
 
 
 def report(
@@ -30,7 +31,6 @@ def compare(
 ) -> None:
     """Compare two studies, or two work folders, on the test galaxies that both have scored."""
     from galpipe.analysis import comparison
-    from galpipe.files import check_output
     from galpipe.report.text import comparison_lines, write_csv
 
     if out:
@@ -62,6 +62,8 @@ def rank(
     from galpipe.dataset.sources import scope_of
     from galpipe.report.text import ranking_lines, write_csv
 
+    if out:
+        check_output(out)
     options = {"suites": suite, "set": set, "z": z, "given": given, "parameters": parameter}
     options |= {"properties": properties, "select": select, "split": split}
     if suite:

@@ -5,6 +5,7 @@ import re
 
 from galpipe.cluster.site import Site
 from galpipe.errors import GalpipeError
+from galpipe.store.world import load_mpi
 
 # A job that was submitted from inside another still has that one's values of these, and srun would obey them.
 INHERITED = re.compile(
@@ -34,17 +35,7 @@ def mode_command(site: Site) -> str:
 
 
 def mpi_library() -> str:
-    import mpi4py
-
-    mpi4py.rc.initialize = False
-    try:
-        from mpi4py import MPI
-    except (ImportError, RuntimeError) as error:
-        raise GalpipeError(
-            "mpi4py finds no MPI library. Load your site's MPI module, on Slurm with a setup line in the site file; "
-            "or `pip install mpich`."
-        ) from error
-    return " ".join(MPI.Get_library_version().splitlines()[0].split()).rstrip("\0")
+    return " ".join(load_mpi().Get_library_version().splitlines()[0].split()).rstrip("\0")
 
 
 def launch_mode(offered: str) -> str:

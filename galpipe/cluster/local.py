@@ -39,7 +39,7 @@ class Runner:
         self.wave = len(history(launch))  # above 0 in a job that goes on after a time limit
         self.last_workers: list[submitit.Job[None]] = []
         self.server: Postgres | None = None
-        self.heartbeat, self.beaten = paths.heartbeat(launch.work, launch.id), -HEARTBEAT_SECONDS
+        self.heartbeat, self.last_beat = paths.heartbeat(launch.work, launch.id), -HEARTBEAT_SECONDS
 
     def run_all(self, with_ranking: bool) -> None:
         """Run to the end, or raise. Either way no process is left."""
@@ -102,8 +102,8 @@ class Runner:
 
     def _beat(self) -> None:
         """Show other machines that the campaign is alive."""
-        if time.monotonic() > self.beaten + HEARTBEAT_SECONDS:
-            self.beaten = time.monotonic()
+        if time.monotonic() > self.last_beat + HEARTBEAT_SECONDS:
+            self.last_beat = time.monotonic()
             self.heartbeat.touch()
 
     def _kill(self) -> None:

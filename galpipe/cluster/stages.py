@@ -24,6 +24,7 @@ from galpipe.cluster.submit import HOLD_A_SERVER, Submitter, cancel_others
 from galpipe.cluster.time_limit import TimeLimit, hand_over, heed_signals
 from galpipe.errors import GalpipeError, explain
 from galpipe.hardware import GpuFault
+from galpipe.process import collect_garbage_seldom
 
 ESSENTIAL = ("campaign", "review", "report")  # no other job makes up for these
 
@@ -60,6 +61,7 @@ def run(stage: Stage) -> None:
 
 
 def _enter(stage: Stage) -> Launch:
+    collect_garbage_seldom()
     os.environ.update(stage.environment)
     logging.basicConfig(format="%(asctime)s %(message)s")
     logging.getLogger("submitit").propagate = False

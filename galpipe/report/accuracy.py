@@ -10,9 +10,10 @@ from matplotlib.figure import Figure
 
 from galpipe import plot
 from galpipe.analysis.cuts import ALL, CHI2_LIMITS, FLAG, kept_by
+from galpipe.analysis.evaluation import Evaluation, ScoredTest
 from galpipe.analysis.formatting import NAMES, number, with_interval, with_removed
 from galpipe.analysis.metrics import triple
-from galpipe.analysis.results import Evaluation, Results, ScoredTest
+from galpipe.analysis.results import Results
 from galpipe.plot.answers import chosen_points
 from galpipe.plot.labels import plain, symbol
 from galpipe.report import style
@@ -32,7 +33,7 @@ class Panel(NamedTuple):
 
 def single_galaxies(results: Results, studies: list[Evaluation]) -> Plate | None:
     (study,) = studies
-    tests = style.own_tests(study)
+    tests = study.own_tests
     if not tests:
         return None
     chosen = {test.label: chosen_points(study.table("predictions", test), study.parameter, "one") for test in tests}
@@ -57,7 +58,7 @@ def single_galaxies(results: Results, studies: list[Evaluation]) -> Plate | None
 
 
 def redshifts(results: Results, studies: list[Evaluation]) -> Plate | None:
-    cells = [Panel(study, test) for study in studies for test in style.own_tests(study)]
+    cells = [Panel(study, test) for study in studies for test in study.own_tests]
     if not cells:
         return None
     figure, axes = _wrapped(len(cells), 2 if len(cells) == 4 else 3, shared=_one_parameter(cells))
@@ -69,7 +70,7 @@ def redshifts(results: Results, studies: list[Evaluation]) -> Plate | None:
 
 
 def across_suites(results: Results, studies: list[Evaluation], cut: str = ALL) -> Plate | None:
-    tests = {test.label: test for study in studies for test in style.compared_tests(study)}
+    tests = {test.label: test for study in studies for test in study.compared_tests}
     if not tests:
         return None
     if style.each_has_its_own_code(studies):
@@ -79,7 +80,7 @@ def across_suites(results: Results, studies: list[Evaluation], cut: str = ALL) -
         cells = {
             (list(tests).index(test.label), column): Panel(study, test, cut)
             for column, study in enumerate(studies)
-            for test in style.compared_tests(study)
+            for test in study.compared_tests
         }
         figure, numbers = _grid(results, cells, list(tests.values()), [style.trained_on(s, studies) for s in studies])
         caption = f"Each model (columns) tested on each suite (rows). {EQ_9} {SCORES}"
@@ -93,7 +94,7 @@ def across_suites(results: Results, studies: list[Evaluation], cut: str = ALL) -
         limit, parameter = CHI2_LIMITS[cut], studies[0].parameter
         style.title(figure, rf"Without galaxies of $\chi^2\geq{limit}$: uses the true {symbol(parameter)}")
         caption = f"{caption} Galaxies of χ² ≥ {limit} are removed. {USES_TRUTH.format(parameter)}"
-    return Plate(figure, numbers, caption, [test for study in studies for test in style.compared_tests(study)])
+    return Plate(figure, numbers, caption, [test for study in studies for test in study.compared_tests])
 
 
 def harder_cuts(results: Results, studies: list[Evaluation]) -> Plate | None:
@@ -143,7 +144,7 @@ def _grid(
 
 
 def _row_for_each(results: Results, studies: list[Evaluation], cut: str) -> tuple[Figure, pd.DataFrame]:
-    rows = [[Panel(s, test, cut) for test in sorted(style.compared_tests(s), key=lambda t: not t.own)] for s in studies]
+    rows = [[Panel(s, test, cut) for test in sorted(s.compared_tests, key=lambda t: not t.own)] for s in studies]
     shared = _one_parameter([panel for row in rows for panel in row])
     figure, grid = style.panels(len(rows), max(map(len, rows)), 1.9, sharex=shared, sharey=shared)
     placed = [pair for row, axes in zip(rows, grid, strict=True) for pair in zip(row, axes, strict=False)]

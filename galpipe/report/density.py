@@ -9,9 +9,10 @@ from matplotlib.axis import Axis
 from matplotlib.colors import LinearSegmentedColormap, LogNorm
 from matplotlib.ticker import MaxNLocator
 
+from galpipe.analysis.evaluation import Evaluation
 from galpipe.analysis.formatting import number
 from galpipe.analysis.metrics import galaxy_chi2
-from galpipe.analysis.results import Evaluation, Results
+from galpipe.analysis.results import Results
 from galpipe.plot.labels import log_label, plain
 from galpipe.report import style
 from galpipe.report.style import Plate

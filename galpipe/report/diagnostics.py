@@ -7,8 +7,9 @@ import pandas as pd
 from matplotlib.axes import Axes
 
 from galpipe import plot
+from galpipe.analysis.evaluation import Evaluation
 from galpipe.analysis.metrics import averaged, gaussian_coverage, triple
-from galpipe.analysis.results import Evaluation, Results
+from galpipe.analysis.results import Results
 from galpipe.plot.canvas import GUIDE
 from galpipe.plot.labels import plain, symbol
 from galpipe.report import style
@@ -20,7 +21,7 @@ def model_checks(results: Results, studies: list[Evaluation]) -> Plate:
     figure, ((search, coverage, bias, prior),) = style.panels(1, 4, 1.7)
     plot.search(study.table("history"), ax=search)
     numbers = [study.table("history").assign(panel="search"), _prior(prior, study)]
-    for test in style.compared_tests(study):
+    for test in study.compared_tests:
         galaxies, look = study.table("predictions", test), style.look(results, test)
         plot.coverage(
             galaxies, study.parameter, ax=coverage, markevery=5, label=plain(style.dataset_name(test)), **look
@@ -43,7 +44,7 @@ def model_checks(results: Results, studies: list[Evaluation]) -> Plate:
         "the bias of each test simulation; and the prior that the model learnt from its training galaxies, beside the "
         "uniform one (dashed). A posterior mean is drawn towards the prior, so some bias at the edges is correct."
     )
-    return Plate(figure, pd.concat(numbers).assign(study=study.name), caption, style.compared_tests(study))
+    return Plate(figure, pd.concat(numbers).assign(study=study.name), caption, study.compared_tests)
 
 
 def _prior(ax: Axes, study: Evaluation) -> pd.DataFrame:
@@ -56,12 +57,12 @@ def _prior(ax: Axes, study: Evaluation) -> pd.DataFrame:
 
 
 def many_galaxies(results: Results, studies: list[Evaluation]) -> Plate | None:
-    studies = [study for study in studies if style.compared_tests(study)]
+    studies = [study for study in studies if study.compared_tests]
     if not studies:
         return None
     figure, grid = style.panels(len(studies), 3, 1.9 if len(studies) < 4 else 1.5, sharex=True, sharey="col")
     for study, row in zip(studies, grid, strict=True):
-        for test in style.compared_tests(study):
+        for test in study.compared_tests:
             table = study.table("combined", test).assign(parameter=study.parameter)
             look: dict[str, Any] = style.look(results, test) | {"label": plain(style.dataset_name(test))}
             plot.many_galaxies(table, "rmse", average=test.own, ax=row[0], **look)
@@ -81,4 +82,4 @@ def many_galaxies(results: Results, studies: list[Evaluation]) -> Plate | None:
         "all three columns."
     )
     numbers = pd.concat(study.table("combined").assign(study=study.name) for study in studies)
-    return Plate(figure, numbers, caption, [test for study in studies for test in style.compared_tests(study)])
+    return Plate(figure, numbers, caption, [test for study in studies for test in study.compared_tests])

@@ -5,7 +5,8 @@ from functools import partial
 from typing import NamedTuple
 
 from galpipe.analysis.cuts import FLAG, PAPERS_CUT
-from galpipe.analysis.results import DENSITY_FIGURES, Evaluation, Results
+from galpipe.analysis.evaluation import DENSITY_FIGURES, Evaluation
+from galpipe.analysis.results import Results
 from galpipe.report import accuracy, density, diagnostics, importance, other_codes, outliers, posteriors, style
 from galpipe.report.style import Plate
 
@@ -53,27 +54,27 @@ IN_DEPTH = {
 }
 
 
-def orders(results: Results) -> Iterator[FigureSpec]:
+def figure_specs(results: Results) -> Iterator[FigureSpec]:
     def feeding(*numbers: int) -> list[Evaluation]:
         return [study for study in results.studies if set(numbers) & set(study.spec.figures)]
 
     for number, kind in PAPER.items():
-        yield from _split(f"fig{number:02}", kind._replace(title=f"Figure {number}. {kind.title}"), feeding(number))
+        yield from _in_groups(f"fig{number:02}", kind._replace(title=f"Figure {number}. {kind.title}"), feeding(number))
     cross_code = [study for study in results.studies if "cross_code" in study.tables]
-    yield from _split("extra/cross-code", THREE_ANSWERS, cross_code, "codes")
-    yield from _split("extra/departures", DEPARTURES, cross_code, "codes")
+    yield from _in_groups("extra/cross-code", THREE_ANSWERS, cross_code, "codes")
+    yield from _in_groups("extra/departures", DEPARTURES, cross_code, "codes")
     outlier_studies = feeding(5, 6) or results.studies
-    yield from _split("extra/flagged", FLAGGED, feeding(6), "beyond")
-    yield from _split("extra/cuts", CUTS, outlier_studies, "beyond")
-    yield from _split("extra/combined", COMBINED, outlier_studies, "beyond")
+    yield from _in_groups("extra/flagged", FLAGGED, feeding(6), "beyond")
+    yield from _in_groups("extra/cuts", CUTS, outlier_studies, "beyond")
+    yield from _in_groups("extra/combined", COMBINED, outlier_studies, "beyond")
     for study in results.studies:
-        yield from _split(f"extra/checks-{study.name}", CHECKS, [study], f"study {study.name}")
+        yield from _in_groups(f"extra/checks-{study.name}", CHECKS, [study], f"study {study.name}")
     for study in feeding(1, 3) or results.studies[:1]:
         for name, kind in IN_DEPTH.items():
-            yield from _split(f"extra/{name}-{study.name}", kind, [study], f"study {study.name}")
+            yield from _in_groups(f"extra/{name}-{study.name}", kind, [study], f"study {study.name}")
 
 
-def _split(stem: str, kind: Kind, studies: list[Evaluation], section: str = "paper") -> Iterator[FigureSpec]:
+def _in_groups(stem: str, kind: Kind, studies: list[Evaluation], section: str = "paper") -> Iterator[FigureSpec]:
     room = ROWS if kind.room > 1 and style.each_has_its_own_code(studies) else kind.room
     for start in range(0, len(studies), room):
         group = studies[start : start + room]

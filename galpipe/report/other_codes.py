@@ -5,8 +5,9 @@ import pandas as pd
 from matplotlib.axes import Axes
 
 from galpipe import plot
+from galpipe.analysis.evaluation import ADAPTED, DEFAULT, PAPERS, Evaluation
 from galpipe.analysis.metrics import triple
-from galpipe.analysis.results import ADAPTED, DEFAULT, PAPERS, Evaluation, Results
+from galpipe.analysis.results import Results
 from galpipe.plot.canvas import GUIDE
 from galpipe.plot.labels import plain, symbol
 from galpipe.report import style

@@ -6,8 +6,9 @@ from matplotlib.axes import Axes
 
 from galpipe import plot
 from galpipe.analysis.cuts import FLAG, PAPERS_CUT, cut_curves
+from galpipe.analysis.evaluation import Evaluation
 from galpipe.analysis.metrics import galaxy_chi2, shares
-from galpipe.analysis.results import Evaluation, Results
+from galpipe.analysis.results import Results
 from galpipe.plot.calibration import chi2_edges
 from galpipe.plot.canvas import plain_logarithms
 from galpipe.plot.labels import plain, symbol
@@ -19,13 +20,13 @@ LINES = ("-", "--", "-.", ":")
 
 
 def chi2_distributions(results: Results, studies: list[Evaluation]) -> Plate | None:
-    studies = [study for study in studies if style.compared_tests(study)]
+    studies = [study for study in studies if study.compared_tests]
     if not studies:
         return None
     chi2 = {
         (study.name, test.label): galaxy_chi2(study.table("predictions", test), study.parameter)
         for study in studies
-        for test in style.compared_tests(study)
+        for test in study.compared_tests
     }
     largest = max(values.max() for values in chi2.values())
     edges = chi2_edges(largest)
@@ -34,8 +35,8 @@ def chi2_distributions(results: Results, studies: list[Evaluation]) -> Plate | N
     )
     figure.set_figwidth(style.PAGE_WIDTH)
     numbers = []
-    for study, (ax, side) in zip(studies, grid, strict=True):
-        tests, under = style.compared_tests(study), []
+    for study, (ax, table_ax) in zip(studies, grid, strict=True):
+        tests, under = study.compared_tests, []
         for test in tests:
             values, keys = chi2[study.name, test.label], {"study": study.name, "sample": test.label}
             share = np.histogram(values, edges)[0] / len(values)
@@ -48,13 +49,13 @@ def chi2_distributions(results: Results, studies: list[Evaluation]) -> Plate | N
         ax.set_ylim(0.5 / max(map(len, chi2.values())), 2)
         ax.set_title(style.trained_on(study, studies).replace("\n", " "))
         ax.label_outer()
-        _list_shares(side, [plain(style.dataset_name(test)) for test in tests], under)
+        _list_shares(table_ax, [plain(style.dataset_name(test)) for test in tests], under)
     style.legend_above(figure)
     caption = (
         "The χ² of single test galaxies (Eq. 10), for each model and test suite. Grey is what correct Gaussian errors "
         "would give. The tables give the share of galaxies under each threshold; the CSV adds its interval."
     )
-    return Plate(figure, pd.concat(numbers), caption, [t for study in studies for t in style.compared_tests(study)])
+    return Plate(figure, pd.concat(numbers), caption, [t for study in studies for t in study.compared_tests])
 
 
 def _list_shares(ax: Axes, names: list[str], under: list[pd.DataFrame]) -> None:
@@ -72,7 +73,7 @@ def _list_shares(ax: Axes, names: list[str], under: list[pd.DataFrame]) -> None:
 
 def gain_from_cuts(results: Results, studies: list[Evaluation]) -> Plate | None:
     (study,) = studies
-    tests = style.compared_tests(study)
+    tests = study.compared_tests
     if not tests:
         return None
     curves = {
@@ -85,8 +86,8 @@ def gain_from_cuts(results: Results, studies: list[Evaluation]) -> Plate | None:
     for test, column in zip(tests, grid.T, strict=True):
         table = cut_curves(study.table("predictions", test), study.parameter)
         for ax, metric in zip(column, ("rmse", "chi2"), strict=True):
-            for order, (label, cut, line, colour) in curves.items():
-                curve = table[table["dropped_by"] == order]
+            for dropped_by, (label, cut, line, colour) in curves.items():
+                curve = table[table["dropped_by"] == dropped_by]
                 ax.plot(curve["kept"], curve[metric], line, color=colour, label=label)
                 if cut:
                     ax.plot(*study.scores(test, cut)[["kept", metric]], "o", markersize=4, color=colour)

@@ -6,8 +6,9 @@ import pandas as pd
 
 from galpipe import plot
 from galpipe.analysis.calibration import interval_coverage, rank_histogram, ranked_parameters, tarp_coverage
+from galpipe.analysis.evaluation import Evaluation
 from galpipe.analysis.formatting import number
-from galpipe.analysis.results import Evaluation, Results
+from galpipe.analysis.results import Results
 from galpipe.analysis.subsets import NEEDS, subset_scores
 from galpipe.plot.labels import plain, symbol
 from galpipe.report import style
@@ -57,7 +58,7 @@ def calibration(results: Results, studies: list[Evaluation]) -> Plate | None:
 
 def kinds_of_galaxy(results: Results, studies: list[Evaluation]) -> Plate | None:
     (study,) = studies
-    if not (tests := style.own_tests(study)):
+    if not (tests := study.own_tests):
         return None
     name, galaxies = study.parameter, study.table("predictions", tests[0]).dropna(axis=1, how="all")
     known = [by for by, columns in NEEDS.items() if set(columns) <= set(galaxies)]

@@ -8,8 +8,9 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
+from galpipe.analysis.evaluation import Evaluation, ScoredTest
 from galpipe.analysis.metrics import FEWEST_SIMULATIONS
-from galpipe.analysis.results import Evaluation, Results, ScoredTest
+from galpipe.analysis.results import Results
 from galpipe.plot.canvas import MARK_COLOUR
 from galpipe.plot.labels import plain, symbol
 from galpipe.report.layout import lay_out
@@ -64,17 +65,9 @@ def behind(tests: Sequence[ScoredTest]) -> str:
     return f"Test simulations: {', '.join(counts)}.{f' {TOO_FEW}' if few else ''}" if tests else ""
 
 
-def compared_tests(study: Evaluation) -> list[ScoredTest]:
-    return [test for test in study.tests if test.same_z]
-
-
-def own_tests(study: Evaluation) -> list[ScoredTest]:
-    return [test for test in study.tests if test.own]
-
-
 def each_has_its_own_code(studies: list[Evaluation]) -> bool:
     """Whether they train on one suite and share no other test, as when each is made for another code's table."""
-    others = [test.label for study in studies for test in compared_tests(study) if not test.own]
+    others = [test.label for study in studies for test in study.compared_tests if not test.own]
     return len({study.train for study in studies}) == 1 < len(studies) and len(set(others)) == len(others) > 0
 
 

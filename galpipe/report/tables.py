@@ -8,12 +8,12 @@ import pandas as pd
 
 from galpipe.analysis.calibration import interval_coverage
 from galpipe.analysis.cuts import FLAG
+from galpipe.analysis.evaluation import Evaluation, ScoredTest
 from galpipe.analysis.formatting import NAMES, number, with_interval, with_removed
 from galpipe.analysis.metrics import METRICS
-from galpipe.analysis.results import Evaluation, Results, ScoredTest
+from galpipe.analysis.results import Results
 from galpipe.analysis.tuning import setting_effects
 from galpipe.report.other_codes import ANSWERS
-from galpipe.report.style import own_tests
 
 INTERVALS = np.array([0.68, 0.95])
 CSV_FILES = {"combined": "combination", "seeds": "seeds", "history": "history", "cross_code": "cross-code-metrics"}
@@ -43,26 +43,35 @@ def summary(results: Results) -> TextTable:
         | _metrics(study.scores(test))
         | {"Flagged": number(1 - study.scores(test, FLAG)["kept"], "removed")}
         for study in results.studies
-        for test in own_tests(study)
+        for test in study.own_tests
     ]
     return TextTable("Each model on its own test simulations", "Single galaxies, with no cut.", rows)
 
 
 def sharpness(results: Results) -> TextTable:
     rows = []
-    for study, test in ((each, own) for each in results.studies for own in own_tests(each)):
-        for name in test.parameters:
-            sigma, prior = study.table("predictions", test)[f"{name}_std"].mean(), study.prior_std(name)
-            row = {"Study": study.name, "Galaxies": test.label, "Parameter": name}
-            row |= {"RMSE": number(study.scores(test, parameter=name)["rmse"]), "Mean error bar": number(sigma)}
-            row |= {"Prior's width": number(prior), "Ratio": number(sigma / prior, "share")}
-            rows.append(row | _held(study, test, name))
+    for study in results.studies:
+        for test in study.own_tests:
+            rows += [_beside_the_prior(study, test, name) | _held(study, test, name) for name in test.parameters]
     note = (
         "For single galaxies. The prior's width is its standard deviation over the training galaxies, so a ratio near "
         "100% means that a galaxy says nothing of that parameter. The last two columns are how often the posterior's "
         "central intervals hold the truth."
     )
     return TextTable("Each error bar beside the prior", note, rows)
+
+
+def _beside_the_prior(study: Evaluation, test: ScoredTest, parameter: str) -> dict[str, str]:
+    sigma, prior = study.table("predictions", test)[f"{parameter}_std"].mean(), study.prior_std(parameter)
+    return {
+        "Study": study.name,
+        "Galaxies": test.label,
+        "Parameter": parameter,
+        "RMSE": number(study.scores(test, parameter=parameter)["rmse"]),
+        "Mean error bar": number(sigma),
+        "Prior's width": number(prior),
+        "Ratio": number(sigma / prior, "share"),
+    }
 
 
 def _held(study: Evaluation, test: ScoredTest, parameter: str) -> dict[str, str]:
@@ -126,7 +135,7 @@ def other_codes(results: Results) -> TextTable:
 
 def redshifts(results: Results) -> TextTable:
     studies = [study for study in results.studies if 2 in study.spec.figures]
-    scored = [{t.z: t for t in study.tests if t.own or (not t.same_z and t.suite == study.train)} for study in studies]
+    scored = list(map(_tests_by_redshift, studies))
     columns = sorted({z for tests in scored for z in tests})
     rows = [
         _heading(study)
@@ -137,6 +146,11 @@ def redshifts(results: Results) -> TextTable:
     ]
     note = "No model is scored on a simulation that it trained on, at any redshift."
     return TextTable("Each model at the other redshifts", note, rows if any(len(tests) > 1 for tests in scored) else [])
+
+
+def _tests_by_redshift(study: Evaluation) -> dict[float, ScoredTest]:
+    """Those of its own suite."""
+    return {test.z: test for test in study.tests if test.own or (not test.same_z and test.suite == study.train)}
 
 
 def seeds(results: Results) -> TextTable:
@@ -160,7 +174,7 @@ def mass_cuts(results: Results) -> TextTable:
         for study in results.studies
         if (check := study.spec.mass_cut_check) and check.name in by_name
         for each in (study, by_name[check.name])
-        for test in own_tests(each)
+        for test in each.own_tests
     ]
     return TextTable("The check of the mass cut", "Each model is searched, trained and tested at its own cut.", rows)
 
@@ -182,8 +196,8 @@ def of_study(study: Evaluation) -> list[TextTable]:
         for _, row in study.table("combined", test).iterrows()
     ]
     best = study.table("history").query("state == 'complete'").sort_values("value").head(5).drop(columns="state")
-    samples = [
-        {"Sample": test.label, "Simulations": test.simulations, "Galaxies": f"{test.galaxies:,}"}
+    datasets = [
+        {"Dataset": test.label, "Simulations": test.simulations, "Galaxies": f"{test.galaxies:,}"}
         | {"Given no number": f"{test.unscored:,}", "Checksum": study.data[test.label]}
         for test in study.tests
     ]
@@ -196,7 +210,7 @@ def of_study(study: Evaluation) -> list[TextTable]:
             "The best trials", "", [{str(k): _cell(v) for k, v in row.items()} for row in best.to_dict("records")]
         ),
         TextTable("The model's settings", "", _listed(study.settings)),
-        TextTable("Test data", "", samples),
+        TextTable("Test data", "", datasets),
         TextTable("Provenance", "", _listed(study.spec.task.model_dump() | study.provenance)),
     ]
 

@@ -49,6 +49,21 @@ def _typed_in_a_job() -> bool:
         return True
 
 
+def load_mpi() -> Any:
+    """mpi4py's MPI module, with MPI not yet started."""
+    import mpi4py
+
+    mpi4py.rc(initialize=False, finalize=True)
+    try:
+        from mpi4py import MPI
+    except (ImportError, RuntimeError) as error:
+        raise GalpipeError(
+            "mpi4py finds no MPI library. Load your site's MPI module, on Slurm with a setup line in the site file; "
+            "or `pip install mpich`. `galpipe ingest --ranks 1` needs neither."
+        ) from error
+    return MPI
+
+
 def _prefer_short_addresses(library: str) -> None:
     """Under srun, choose OFI in an MPICH that has UCX too, as PyPI's does.
 
@@ -93,27 +108,18 @@ class World:
 
     @classmethod
     def join(cls) -> Self:
-        import mpi4py
-
-        mpi4py.rc(initialize=False, finalize=True)
-        try:
-            from mpi4py import MPI
-        except (ImportError, RuntimeError) as error:
-            raise GalpipeError(
-                "mpi4py finds no MPI library. Load your site's MPI module or `pip install mpich`; "
-                "`galpipe ingest --ranks 1` needs neither."
-            ) from error
-        _prefer_short_addresses(MPI.Get_library_version())
+        mpi = load_mpi()
+        _prefer_short_addresses(mpi.Get_library_version())
         with _deadline_for_joining():
-            if not MPI.Is_initialized():
-                MPI.Init_thread()
-        if MPI.COMM_WORLD.size == 1 < launched_ranks():
+            if not mpi.Is_initialized():
+                mpi.Init_thread()
+        if mpi.COMM_WORLD.size == 1 < launched_ranks():
             raise GalpipeError(
                 f"{launched_ranks()} ranks were started, but they do not share one MPI world: the launcher does not "
                 "fit mpi4py's library. Use the mpiexec that came with it, or `srun --mpi=pmi2` for MPICH and "
                 "`srun --mpi=pmix` for Open MPI."
             )
-        return cls(MPI.COMM_WORLD)
+        return cls(mpi.COMM_WORLD)
 
     def __enter__(self) -> Self:
         return self

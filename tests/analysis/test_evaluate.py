@@ -13,7 +13,7 @@ pytestmark = pytest.mark.slow
 
 
 def evaluation(work, name):
-    study = next(study for study in Results.read(work).studies if study.name == name)
+    study = next(study for study in Results(work).studies if study.name == name)
     return study, {test.label: test for test in study.tests}
 
 
@@ -62,13 +62,13 @@ def test_a_later_suite_is_added_under_its_own_figure_number(planted, tmp_path):
     before = listing(work / "results" / "studies")
     evaluate(Plan.of_last_launch(work))
     assert listing(work / "results" / "studies") == before
-    assert "IllustrisTNG" in Results.read(work).left_out[0]
+    assert "IllustrisTNG" in Results(work).left_out[0]
     assert [test.density_figure for test in evaluation(work, "one")[0].tests] == [9, 10, None]
 
     add_suite(work, "IllustrisTNG", range(20))
     evaluate(Plan.of_last_launch(work))
     assert [test.density_figure for test in evaluation(work, "one")[0].tests] == [8, 9, 10, None]
-    assert not Results.read(work).left_out
+    assert not Results(work).left_out
     untouched = work / "results" / "studies" / "one-cut"
     assert listing(untouched).items() <= before.items()
 
@@ -86,8 +86,8 @@ def test_missing_models_are_named(planted, tmp_path):
     work = copy_of(planted, tmp_path)
     untrained = JOB["study"][0] | {"name": "later", "epochs": 2}
     evaluate(Plan.make(work, JobFile.parse({"study": [JOB["study"][0], untrained]}, "job")))
-    assert [study.name for study in Results.read(work).studies] == ["three"]
-    assert "later has no model" in Results.read(work).left_out[-1]
+    assert [study.name for study in Results(work).studies] == ["three"]
+    assert "later has no model" in Results(work).left_out[-1]
     with pytest.raises(GalpipeError, match="has a model yet"):
         evaluate(Plan.make(work, JobFile.parse({"study": [untrained]}, "job")))
 
@@ -106,7 +106,7 @@ def test_a_lost_table_is_made_again_and_a_damaged_one_is_named(planted, tmp_path
 
 def test_results_are_dataframes_by_study_and_test(planted):
     results = Results(str(planted))
-    assert list(results) == Results.read(planted).names == ["three", "one", "one-cut"]
+    assert list(results) == Results(planted).names == ["three", "one", "one-cut"]
     simba = results.predictions("one", "SIMBA")
     assert len(simba) == 20 * GALAXIES
     stored = results.metrics("one").query("test == 'SIMBA' and cut == 'none'")

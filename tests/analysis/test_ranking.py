@@ -89,6 +89,7 @@ def test_the_command_ranks_any_suite_without_a_launch_or_torch(planted, tmp_path
 
 def test_the_command_ranks_the_last_launch(planted):
     assert " 1  Vmax" in run("galpipe", "rank", "--work", planted)
+    assert "is a folder" in run("galpipe", "rank", "--work", planted, "--out", planted, status=1)
     assert "--suite" in run("galpipe", "rank", "--work", planted, "--z", 1, status=1)
     assert "has no parameter 'h'" in run(
         "galpipe", "rank", "--work", planted, "--suite", "Astrid", "--given", "h", status=1

@@ -11,9 +11,9 @@ from hypothesis import strategies as st
 
 from galpipe.catalog import layout
 from galpipe.catalog.parameters import read_table
-from galpipe.catalog.remote import server as server_module
+from galpipe.catalog.remote import mirror as mirror_module
+from galpipe.catalog.remote.mirror import Mirror
 from galpipe.catalog.remote.partial import PartialFile
-from galpipe.catalog.remote.server import Mirror
 from galpipe.catalog.remote.slim import FIELDS, fetch_slim
 from galpipe.catalog.subfind import read_catalog
 from galpipe.cli.fetch import fetch
@@ -52,7 +52,7 @@ def root(tmp_path_factory):
 
 @pytest.fixture
 def nginx(root, tmp_path, monkeypatch):
-    monkeypatch.setattr(server_module, "FIRST_WAIT", 0.02)
+    monkeypatch.setattr(mirror_module, "FIRST_WAIT", 0.02)
     with serve(root, tmp_path / "nginx") as nginx:
         yield nginx
 
@@ -145,7 +145,7 @@ def test_a_dropped_connection_goes_on_where_it_broke_or_without_ranges_starts_ag
 
 @pytest.mark.slow
 def test_a_server_that_stays_busy_ends_the_run_with_the_cause(nginx, raw, monkeypatch):
-    monkeypatch.setattr(server_module, "ATTEMPTS", 2)
+    monkeypatch.setattr(mirror_module, "ATTEMPTS", 2)
     (nginx.home / "answer-503").touch()
     with pytest.raises(GalpipeError, match=r"503.*repeat the command"):
         fetch("Astrid", raw, url=nginx.url())

@@ -43,7 +43,7 @@ def numbers(work, name):
 
 
 def keep_only(work, name, **changes):
-    results = Results.read(work)
+    results = Results(work)
     write_record(work, results.title, results.left_out, [name])
     record = work / "results" / "studies" / name / "study.json"
     record.write_text(json.dumps(json.loads(record.read_text()) | changes))
@@ -101,7 +101,7 @@ def test_figures_show_the_planted_coverage(work):
 
 
 def test_the_points_are_those_that_the_captions_promise(work):
-    _, study, _ = Results.read(work).studies
+    _, study, _ = Results(work).studies
     galaxies = study.table("predictions", study.tests[0]).eval("chi2 = ((Omega_m - Omega_m_mean) / Omega_m_std) ** 2")
     shown = numbers(work, "fig09").groupby("kind")
     assert list(shown.get_group("worst")["chi2"]) == pytest.approx(list(galaxies["chi2"].nlargest(10)), rel=1e-5)
@@ -160,12 +160,12 @@ def test_few_simulations_are_counted_and_their_intervals_withheld(work):
     assert f"Test simulations: 10 of Astrid LH z=0. {style.TOO_FEW}" in page
     assert "Test simulations: 20 of SIMBA LH z=0.\n" in page
     study = Results(work)["one"]
-    shown = {test.suite: with_interval(study.scores(test), "r2") for test in style.compared_tests(study)}
+    shown = {test.suite: with_interval(study.scores(test), "r2") for test in study.compared_tests}
     assert "[" in shown["SIMBA"] and "[" not in shown["Astrid"]
 
 
 def test_the_papers_numbers_stand_only_beside_its_own_experiment(work):
-    results = Results.read(work)
+    results = Results(work)
     study = results.studies[1]
     alike = replace(study, spec=study.spec.model_copy(update={"properties": tuple(PROPERTIES)}), ranking=None)
     results.studies = [alike]

@@ -14,8 +14,8 @@ import h5py
 import numpy as np
 
 from galpipe.catalog.properties import KNOWN
+from galpipe.catalog.remote.mirror import MAX_BYTES, Mirror, Unavailable
 from galpipe.catalog.remote.partial import Absent, PartialFile, Span, merge
-from galpipe.catalog.remote.server import MAX_BYTES, Mirror, Unavailable
 from galpipe.catalog.subfind import COSMOLOGY, FLAG, HOST, MSTAR, SUBHALO_COUNT, UNITS, field_path
 from galpipe.files import atomic
 
@@ -26,20 +26,20 @@ MAX_STEPS = 100
 FIELDS = tuple(dict.fromkeys(map(field_path, [*(known.field for known in KNOWN.values()), *HOST, FLAG])))
 
 
-def fetch_slim(server: Mirror, path: str, target: Path) -> None:
+def fetch_slim(mirror: Mirror, path: str, target: Path) -> None:
     with PartialFile() as file:
         try:
-            _gather(server, path, file)
+            _gather(mirror, path, file)
             with h5py.File(file) as catalog:
                 attributes, fields = _attributes(catalog), _fields(catalog)
         except (OSError, KeyError, RuntimeError, TypeError, ValueError) as error:  # as h5py maps HDF5's failures
             if getattr(error, "errno", None):  # a fault of this machine's, such as a full disk
                 raise
-            raise Unavailable(f"{server.url}/{path} is not a whole SUBFIND catalog ({error})") from error
+            raise Unavailable(f"{mirror.url}/{path} is not a whole SUBFIND catalog ({error})") from error
     with atomic(target) as scratch:
         image = io.BytesIO()  # HDF5 does not survive a full disk; a plain write does
         with h5py.File(image, "w") as slim:
-            slim.attrs.update(galpipe_slim_format=FORMAT, source=f"{server.url}/{path}")
+            slim.attrs.update(galpipe_slim_format=FORMAT, source=f"{mirror.url}/{path}")
             slim.create_group("Subhalo")
             slim.update(fields)
             for name, values in attributes.items():
@@ -60,10 +60,10 @@ def _fields(catalog: h5py.File) -> dict[str, np.ndarray]:
     return {name: catalog[name][()] for name in FIELDS if name in catalog}
 
 
-def _gather(server: Mirror, path: str, file: PartialFile) -> None:
+def _gather(mirror: Mirror, path: str, file: PartialFile) -> None:
     spans = [(0, HEAD)]
     for _ in range(MAX_STEPS):
-        server.fill(path, file, merge(spans, bridge=2 * BLOCK))
+        mirror.fill(path, file, merge(spans, bridge=2 * BLOCK))
         if not (spans := _next_spans(file)):
             return
     raise RuntimeError(f"its fields were not found in {MAX_STEPS} steps")
