@@ -9,7 +9,7 @@ from pathlib import Path
 from benchmarks.harness import Bench
 
 TOPICS = ("ingest", "commands", "throughput", "training", "ranking", "search", "predict", "scaling", "database")
-TOPICS += ("calibration", "robustness", "surveys", "posteriors", "growth")
+TOPICS += ("calibration", "robustness", "surveys", "posteriors", "growth", "report")
 ON_REQUEST = ("gpu", "outliers", "development")
 
 parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)

@@ -7,7 +7,7 @@ import pandas as pd
 import xgboost
 
 import galpipe
-from benchmarks.harness import GALPIPE, SPLIT, Bench, command, timed
+from benchmarks.harness import GALPIPE, SIZES, SPLIT, Bench, Cost, Size, command, timed
 from galpipe.catalog.properties import PROPERTIES
 from galpipe.dataset.splits import SPLITS, Splits
 
@@ -41,15 +41,21 @@ class Plain:
         return [*kept, *reversed(dropped)]
 
 
-def measure(bench: Bench) -> None:
-    work, out = bench.work("real"), bench.scratch / "ranking.csv"
+def rank(bench: Bench, size: Size) -> tuple[Cost, list[str]]:
+    work, out = bench.work(size), bench.scratch / "ranking.csv"
     shutil.rmtree(work / "results" / "rankings", ignore_errors=True)
-    options = ("--work", work, "--suite", "Astrid", "--given", "Omega_b", "--split", SPLIT, "--out", out)
-    cost = command(*GALPIPE, "rank", *options)
-    ours = list(pd.read_csv(out)["property"])
-    bench.record("`galpipe rank`", f"{cost}: {', '.join(ours)}")
+    split = () if size == "small" else ("--split", SPLIT)
+    cost = command(*GALPIPE, "rank", "--work", work, "--suite", "Astrid", "--given", "Omega_b", *split, "--out", out)
+    order = list(pd.read_csv(out)["property"])
+    bench.record(f"`galpipe rank` ({size})", f"{cost}: {', '.join(order)}")
+    return cost, order
 
-    plain = Plain(galpipe.load(work, suite="Astrid"))
+
+def measure(bench: Bench) -> None:
+    _, (cost, ours), (tenfold, _) = (rank(bench, size) for size in SIZES)
+    bench.check("Time for ten times the galaxies: `galpipe rank`", tenfold.seconds / cost.seconds, high=12)
+
+    plain = Plain(galpipe.load(bench.work("real"), suite="Astrid"))
     seconds, theirs = timed(plain.order)
     bench.record(f"Plain ranking, {len(plain.fitted)} fits", f"{seconds:.0f} s: {', '.join(theirs)}")
     speed_up = seconds / cost.seconds
