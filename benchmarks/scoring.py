@@ -5,8 +5,9 @@ import pandas as pd
 import galpipe
 from galpipe.analysis.combination import draw_catalogs
 from galpipe.analysis.metrics import scores, triple
+from galpipe.wording import silent
 
-QUIET = {"notify": lambda message: None}
+QUIET = {"notify": silent}
 
 
 def score(rows: pd.DataFrame) -> dict[str, float]:

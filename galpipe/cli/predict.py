@@ -12,6 +12,7 @@ from galpipe.cli.common import Given, SurveyFile
 from galpipe.errors import GalpipeError
 from galpipe.files import check_output
 from galpipe.options import parse_values, split_commas
+from galpipe.wording import silent
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -67,7 +68,7 @@ def predict(
     if likelihood:
         from galpipe.tables.output import write_frame
 
-        grid = loaded.likelihood(files[0], known, notify=lambda said_already: None, **reading)  # type: ignore[arg-type]
+        grid = loaded.likelihood(files[0], known, notify=silent, **reading)  # type: ignore[arg-type]
         write_frame(likelihood, grid.assign(synthetic=True) if grid.attrs["synthetic"] else grid)
         print(f"Wrote {likelihood}.")
 

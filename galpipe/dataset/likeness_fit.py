@@ -12,10 +12,11 @@ from galpipe.catalog.layout import SAME_EPOCH, list_redshifts, nearest
 from galpipe.catalog.properties import Property
 from galpipe.dataset.likeness import LATENTS, LEAST_ERROR, Likeness, Measured, Trend, smoothed_masses
 from galpipe.errors import GalpipeError
-from galpipe.tables.galaxies import Notify, Source, open_galaxies, read_numbers
+from galpipe.tables.galaxies import Source, open_galaxies, read_numbers
 from galpipe.tables.marks import LOWER, UPPER
 from galpipe.tables.survey import SurveySource
 from galpipe.tables.table import TableReader, as_numbers, describe_assumed, redshift_column
+from galpipe.wording import Notify
 
 FIT_ROWS = 20_000
 RIDGE = 2.0  # pulls each slope towards zero as strongly as this many galaxies, a dex away, would

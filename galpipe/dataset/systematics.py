@@ -16,19 +16,19 @@ HUBBLE = "h"  # as a name among the sizes: one shift of everything whose unit ca
 # compared at one stellar mass, the sizes of Mstar and h are assumed, and not measured.
 SIZES = {
     "Mg": 0.20,
-    "MBH": 0.19,
+    "MBH": 0.20,
     "Mstar": 0.15,
-    "Mt": 0.10,
+    "Mt": 0.11,
     "Vmax": 0.07,
     "sigma_v": 0.09,
     "Zg": 0.19,
     "Zstar": 0.11,
-    "SFR": 0.17,
-    "J": 0.20,
+    "SFR": 0.18,
+    "J": 0.21,
     "V": 0.34,
-    "Rstar": 0.15,
+    "Rstar": 0.14,
     "Rt": 0.22,
-    "Rmax": 0.10,
+    "Rmax": 0.09,
     HUBBLE: 0.10,
 }
 SHARE_OF_SCATTER = 0.5  # for any other property: what those codes' departures typically are

@@ -28,7 +28,8 @@ from galpipe.nn.network import Network
 from galpipe.nn.recipe import FAST
 from galpipe.nn.tensors import moved
 from galpipe.nn.trainer import Trainer
-from galpipe.tables.galaxies import Notify, Source
+from galpipe.tables.galaxies import Source
+from galpipe.wording import Notify
 
 STEPS, RATE, BATCH = 250, 3e-3, 128  # each member's batch has that many new galaxies, and as many old ones
 MOST_VIEWS = 25  # of each new galaxy, or a small table would be learnt by heart

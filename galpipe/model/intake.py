@@ -20,7 +20,6 @@ from galpipe.model.inference import Question
 from galpipe.model.inputs import GIVEN_MARGIN, Domain, Inputs
 from galpipe.model.priors import UsersPrior, check_prior
 from galpipe.tables.galaxies import (
-    Notify,
     Source,
     find_columns,
     find_measurements,
@@ -30,6 +29,7 @@ from galpipe.tables.galaxies import (
 )
 from galpipe.tables.survey import SurveySource
 from galpipe.tables.table import Cells, TableReader, as_numbers, describe_assumed, redshift_column
+from galpipe.wording import Notify
 
 FEW_ROWS = 10  # so few galaxies straight from a simulation may well be untypical
 

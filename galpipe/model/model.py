@@ -22,9 +22,10 @@ from galpipe.model.inference import Inference
 from galpipe.model.intake import Intake, Options, state_assumptions
 from galpipe.model.priors import UsersPrior
 from galpipe.model.streaming import Files
-from galpipe.tables.galaxies import Notify, Source, open_galaxies
+from galpipe.tables.galaxies import Source, open_galaxies
 from galpipe.tables.output import output_format
 from galpipe.tables.survey import SurveySource
+from galpipe.wording import Notify
 
 Given = Mapping[str, float] | None
 AnyPath = str | PathLike[str]

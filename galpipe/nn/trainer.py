@@ -49,7 +49,8 @@ class Trainer:
         self.laps = MIN_LAPS if recipe.prunes else max(MIN_LAPS, math.ceil(settings.epochs))
         self.lap_steps = math.ceil(settings.epochs * len(self.train) / batch / self.laps)
         steps = self.laps * self.lap_steps
-        self.rates = (settings.learning_rate * recipe.schedule((torch.arange(steps) + 0.5) / steps)).to(self.device)
+        rate = settings.learning_rate * math.sqrt(batch / settings.batch)  # a smaller batch has noisier gradients
+        self.rates = (rate * recipe.schedule((torch.arange(steps) + 0.5) / steps)).to(self.device)
 
         torch.manual_seed(seed)
         self.network = Network(self.valid.x.shape[1], examples.prior, settings, recipe).to(self.device)

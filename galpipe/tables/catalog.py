@@ -1,6 +1,6 @@
 """A SUBFIND catalog as a table, whose rows are the subhalos that are galaxies."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from functools import cache
 from pathlib import Path
 
@@ -11,10 +11,11 @@ from galpipe.catalog.origin import find_origin
 from galpipe.catalog.properties import Property
 from galpipe.catalog.subfind import CHUNK, held_properties, read_catalog, read_header, read_omega_b
 from galpipe.tables.table import Cells, TableReader, piece_rows
+from galpipe.wording import Notify
 
 
 def open_catalog(
-    path: Path, wanted: Mapping[str, Property], mass_cut: float, whole: bool, notify: Callable[[str], None]
+    path: Path, wanted: Mapping[str, Property], mass_cut: float, whole: bool, notify: Notify
 ) -> TableReader:
     """Its columns are `subhalo`, those of the paper's properties that it has, and the others that are wanted."""
     header = read_header(path)

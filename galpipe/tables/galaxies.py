@@ -1,6 +1,6 @@
 """A user's galaxies, wherever they are: their own cells to pass on, and their properties in galpipe's units."""
 
-from collections.abc import Callable, Collection, Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import replace
 from functools import partial
 from itertools import islice
@@ -28,12 +28,12 @@ from galpipe.tables.regular import open_regular
 from galpipe.tables.standard import has_readme, is_ipac, is_journal, open_text, open_votable
 from galpipe.tables.survey import Layout, Survey, SurveySource
 from galpipe.tables.table import Cells, TableReader, as_numbers, as_text, piece_rows
+from galpipe.wording import Notify
 
 if TYPE_CHECKING:
     from astropy.table import Table
 
 Source: TypeAlias = "str | PathLike[str] | pd.DataFrame | Table"
-Notify = Callable[[str], None]
 
 _OPENERS = {
     b"SIMPLE  =": open_fits,

@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
+from torch.quasirandom import SobolEngine
 
 import galpipe
 from galpipe import GalpipeError
@@ -18,7 +19,8 @@ GRID = np.linspace(0.1, 0.5, 2001)
 def toy():
     """A simulation has galaxies in proportion to Omega_m. Vmax shows Omega_m, Mg the baryon fraction, and V nothing."""
     rng = np.random.default_rng(0)
-    truths = pd.DataFrame(rng.uniform([0.1, 0.01], [0.5, 0.09], (1000, 2)), columns=["Omega_m", "Omega_b"])
+    evenly = SobolEngine(2, scramble=True, seed=0).draw(1000).numpy()  # as in CAMELS; random draws would bend the prior
+    truths = pd.DataFrame([0.1, 0.01] + [0.4, 0.08] * evenly, columns=["Omega_m", "Omega_b"])
     frame = truths.loc[truths.index.repeat(rng.poisson(300 * truths["Omega_m"]))].reset_index(names="simulation")
     frame["Mstar"], frame["V"] = 10 ** rng.uniform(9, 10, len(frame)), rng.lognormal(5, 0.5, len(frame))
     frame["Vmax"] = 400 * frame["Omega_m"] * rng.lognormal(0, NOISE, len(frame))
