@@ -7,6 +7,7 @@ from typing import NamedTuple, Self
 import torch
 from torch import Tensor
 
+from galpipe.model.combine.calibration import allowance_for_few
 from galpipe.model.combine.combination import Combination, Strictness
 from galpipe.model.combine.mocks import Mocks
 from galpipe.model.combine.pool import Pool, Pooled
@@ -73,10 +74,12 @@ class Answer:
             anchored=torch.tensor(True),
         )
 
-    def recalibrated(self, train: Galaxies, valid: Galaxies) -> Self:
-        """With error bars widened, if need be, until chi2 = 1 on simulations that were left out.
+    def recalibrated(self, train: Galaxies, valid: Galaxies, least: float) -> Self:
+        """With error bars scaled, by `least` or more, until chi2 = 1 on simulations that were left out.
 
         chi2 = (one member's, on all that it never saw) * (the ensemble's over one member's, on validation simulations)
+
+        A mixture of calibrated members is a little too wide. Only many simulations can show that it may be narrowed.
         """
         every = 1 + (len(train) + len(valid)) // CALIBRATION_ROWS
         unseen = withheld(train.simulation, self.network.members)[:, ::every]  # (members, galaxies)
@@ -85,9 +88,11 @@ class Answer:
 
         alone = _chi2(on_valid, valid.y).mean(0)  # (galaxies, parameters)
         of_one_member = torch.cat([_chi2(on_left_out, left_out.y)[unseen[:, unseen.any(0)]], alone]).mean(0)
-        gain = _chi2(on_valid.mixed(), valid.y).mean(0) / alone.mean(0)
-        answer = replace(self, error_factor=(of_one_member * gain).sqrt().clamp(min=1))
-        for _ in range(SLACK_STEPS if self.network.is_joint and len(gain) > 1 else 0):
+        chi2 = of_one_member * _chi2(on_valid.mixed(), valid.y).mean(0) / alone.mean(0)
+        simulations = len(left_out.simulation.unique()) + len(valid.simulation.unique())
+        cautious = (chi2 * allowance_for_few(simulations)).clamp(least**2, 1)
+        answer = replace(self, error_factor=chi2.maximum(cautious).sqrt())
+        for _ in range(SLACK_STEPS if self.network.is_joint and len(chi2) > 1 else 0):
             excess = answer._excess_across_degeneracy(valid.thinned(SLACK_ROWS))
             answer = replace(answer, slack=(answer.slack * excess).clamp(*SLACK_RANGE))
         return answer

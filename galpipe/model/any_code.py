@@ -36,7 +36,7 @@ def fit(training_set: TrainingSet, sizes: dict[str, float], seed: int) -> Answer
     answer = Answer.fit(
         trainer.network.cpu(), shifted.encoding, shifted.prior, (train, valid), STRICTNESS, Pooled.ANSWERS
     )
-    return answer.recalibrated(shifted.train, shifted.valid)
+    return answer.recalibrated(shifted.train, shifted.valid, least=1)  # real shifts may be worse than these
 
 
 def towards_the_prior(cautious: Gaussian, excess: Tensor) -> Gaussian:

@@ -24,6 +24,7 @@ from galpipe.model.training_set import TrainingSet
 from galpipe.nn.trainer import Trainer
 
 STRICTNESS = Strictness(typical=0.98, unmixed=0.998, least_excess=3)
+LEAST_ERROR_FACTOR = 0.9
 
 
 def assemble(trainer: Trainer, training_set: TrainingSet, **provenance: Any) -> Model:
@@ -32,7 +33,7 @@ def assemble(trainer: Trainer, training_set: TrainingSet, **provenance: Any) -> 
     catalogs = observed_catalogs(training_set)
     own = Answer.fit(network, training_set.encoding, training_set.prior, catalogs, STRICTNESS, Pooled.EVERYTHING)
     if training_set.recipe.recalibrates:
-        own = own.recalibrated(train, valid)
+        own = own.recalibrated(train, valid, LEAST_ERROR_FACTOR)
     outliers = Outliers.fit(network, Mixture.fit(train.x), train.x, training_set.log_mass, valid.x)
 
     scope = training_set.data.scope

@@ -17,7 +17,7 @@ KNOTS = torch.tensor([1.0, 3, 10, 30, 100, 300, 1000], dtype=torch.float64)  # c
 SCORING_STEPS = 100
 SLOPES = [1, 2, 4, 5]  # b, c, e and f among a variance's coefficients
 SLOPE_PULL = 500  # over the number of simulations: how many of them it is worth
-FEW_SIMULATIONS = 25  # a variance that is measured on n simulations is raised by 1 + (this / n)^2
+FEW_SIMULATIONS = 25
 
 
 @dataclass(frozen=True)
@@ -84,7 +84,12 @@ def fit_error_bar(mocks: Mocks, estimates: Tensor, prior: Prior) -> Variance:
     pulls = errors[:, valid] / of_one_member(terms[valid]).sqrt()  # (members, subsamples, parameters)
     near = knot_weights(pool.count[valid])  # (subsamples, knots)
     together, alone = pulls.mean(0).square().T @ near, pulls.square().mean(0).T @ near
-    return of_one_member.scaled((together + 1) / (alone + 1) * (1 + (FEW_SIMULATIONS / mocks.unseen_simulations) ** 2))
+    return of_one_member.scaled((together + 1) / (alone + 1) * allowance_for_few(mocks.unseen_simulations))
+
+
+def allowance_for_few(simulations: int) -> float:
+    """The factor on a variance that is measured on so many simulations."""
+    return 1 + (FEW_SIMULATIONS / simulations) ** 2
 
 
 def fit_correlations(mocks: Mocks, estimates: Tensor, variance: Variance, prior: Prior) -> Tensor:
