@@ -70,7 +70,7 @@ class Mixture:
         components = self.log_components(x)
         best = components.amax(0)
         # Far components add nothing, and would send exp down its slow path.
-        relative = (components - best).clamp_(min=-30).exp_()
+        relative = components.sub_(best).clamp_(min=-30).exp_()
         return 1 - best - relative.sum(0).log_()
 
     @cached_property
@@ -96,4 +96,7 @@ class Mixture:
 def _products(x: Tensor) -> Tensor:
     """The products of all pairs from (x, 1), with shape (pairs, galaxies)."""
     terms = functional.pad(x, (0, 1), value=1).T.contiguous()
-    return torch.cat([term * terms[index:] for index, term in enumerate(terms)])
+    products = terms.new_empty(len(terms) * (len(terms) + 1) // 2, len(x))
+    for index, rows in enumerate(products.split(list(range(len(terms), 0, -1)))):
+        torch.mul(terms[index], terms[index:], out=rows)
+    return products

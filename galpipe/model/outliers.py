@@ -98,8 +98,9 @@ class Outliers:
         surprise = self.density.surprise(galaxies.x).log()
         log_std = galaxies.posterior.std.log()  # (members, galaxies, parameters)
         disagreement = ((log_std - log_std.mean(0)).square().mean((0, 2)) + 0.004).log()
-        embedding, std = galaxies.embedding[: len(self.leverage)], galaxies.posterior.std[: len(self.leverage), :, 0]
-        leverage = ((embedding @ self.leverage).mul_(embedding).sum(-1) / std**2).clamp_(min=1).log_().mean(0)
+        pairs = zip(galaxies.embeddings, self.leverage, strict=False)
+        forms = torch.stack([(e @ inverse).mul_(e).sum(-1) for e, inverse in pairs])  # e^T F^-1 e
+        leverage = (forms / galaxies.posterior.std[: len(forms), :, 0] ** 2).clamp_(min=1).log_().mean(0)
         return torch.stack([surprise, disagreement, leverage], dim=1)
 
     def score(self, galaxies: Pass) -> Tensor:
@@ -147,7 +148,7 @@ def _inverse_fisher(network: Network, x: Tensor) -> Tensor:
     """F = <e e^T / sigma^2>, with e the last hidden layer: (members, width, width)."""
 
     def information(galaxies: Pass) -> Tensor:
-        scaled = galaxies.embedding / galaxies.posterior.std[..., :1]
+        scaled = torch.stack(galaxies.embeddings) / galaxies.posterior.std[..., :1]
         return scaled.mT @ scaled
 
     fisher = torch.stack(network.map(information, x, LEVERAGE_MEMBERS)).sum(0) / len(x)

@@ -8,7 +8,7 @@ from galpipe.errors import GalpipeError
 LEAST_MASS = 1e3  # Msun/h: far under any particle, and over most galaxies in units of 1e10
 MARGIN = 3  # the factor by which a column's median may lie outside the training range
 TYPICAL = 2  # standard deviations from the mean of the training galaxies' logarithms
-JUDGED_ROWS = 20_000
+JUDGED_ROWS = 5000
 
 
 def check_range(column: Property, values: np.ndarray, low: float, high: float) -> None:

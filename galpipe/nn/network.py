@@ -16,7 +16,7 @@ from galpipe.nn.recipe import Recipe, Settings
 from galpipe.nn.skewed import Skewed
 from galpipe.nn.threads import in_threads
 
-CHUNK = 2048  # galaxies at a time when predicting, so that activations stay in the cache
+CHUNK = 4096  # galaxies at a time when predicting, so that activations stay in the cache
 MASKS = 2**18  # of dropout, for a galaxy to meet
 ACTIVATIONS: dict[str, Callable[..., Tensor]] = {  # a model file names its own by its place here
     "leaky_relu": partial(functional.leaky_relu, negative_slope=0.2),
@@ -33,7 +33,7 @@ class Pass:
     """What each member made of some galaxies."""
 
     x: Tensor  # (galaxies, features)
-    embedding: Tensor  # (members, galaxies, width)
+    embeddings: list[Tensor]  # each member's last hidden layer: (galaxies, width)
     outputs: Tensor  # (members, galaxies, outputs)
     head: Callable[[Tensor], Members]
 
@@ -42,7 +42,7 @@ class Pass:
         return self.head(self.outputs)
 
     def of_first(self, members: int | None) -> "Pass":
-        return Pass(self.x, self.embedding[:members], self.outputs[:members], self.head)
+        return Pass(self.x, self.embeddings[:members], self.outputs[:members], self.head)
 
 
 class Network(nn.Module):
@@ -85,9 +85,10 @@ class Network(nn.Module):
         states = [network.state_dict() for network in networks]
         return cls.from_state({name: torch.cat([state[name] for state in states]) for name in states[0]}, prior, recipe)
 
-    def embed(self, x: Tensor) -> Tensor:
-        """The last hidden layer, from inputs of shape (members, galaxies, features). Fewer members mean the first."""
-        for weight, bias in self._layers(len(x))[:-1]:
+    def embed(self, x: Tensor, member: int | None = None) -> Tensor:
+        """The last hidden layer, of every member or of one, from inputs of shape (members, galaxies, features)."""
+        for index in range(len(self._layers) - 1):
+            weight, bias = self._layer(index, member)
             x = torch.bmm(x, weight.to(x.dtype))
             x += bias.to(x.dtype)
             x = self.activate(x, inplace=not x.requires_grad)
@@ -95,18 +96,17 @@ class Network(nn.Module):
                 x = dropout(x, self.dropout)
         return x
 
-    def outputs(self, embedding: Tensor) -> Tensor:
+    def outputs(self, embedding: Tensor, member: int | None = None) -> Tensor:
         """Always in float32. Each output's galaxies are adjacent in memory, which vectorises the head."""
-        weight, bias = self._layers(len(embedding))[-1]
+        weight, bias = self._layer(-1, member)
         return torch.baddbmm(bias.mT, weight.mT, embedding.float().mT).mT
 
-    def _layers(self, members: int) -> list[tuple[Tensor, Tensor]]:
-        if members == self.members:
-            return self._all_layers
-        return [(weight[:members], bias[:members]) for weight, bias in self._all_layers]
+    def _layer(self, index: int, member: int | None) -> tuple[Tensor, Tensor]:
+        weight, bias = self._layers[index]
+        return (weight, bias) if member is None else (weight[member, None], bias[member, None])
 
     @cached_property
-    def _all_layers(self) -> list[tuple[Tensor, Tensor]]:
+    def _layers(self) -> list[tuple[Tensor, Tensor]]:
         """A plain list, since going through a ParameterList takes as long as a small layer does."""
         return list(zip(self.weights, self.biases, strict=True))
 
@@ -120,14 +120,15 @@ class Network(nn.Module):
 
     @torch.no_grad()
     def through(self, x: Tensor, members: int | None = None) -> Pass:
-        """A chunk of encoded galaxies through every member, or through the first few."""
-        embedding = self.embed(x.expand(min(members or self.members, self.members), -1, -1))
-        return Pass(x, embedding, self.outputs(embedding), self.head)
+        """A chunk of encoded galaxies through every member, or the first few. One at a time, they stay in the cache."""
+        embeddings = [self.embed(x[None], member) for member in range(self.members)[:members]]
+        outputs = torch.cat([self.outputs(embedding, member).mT for member, embedding in enumerate(embeddings)]).mT
+        return Pass(x, [embedding[0] for embedding in embeddings], outputs, self.head)
 
     def map(self, function: Callable[[Pass], Result], x: Tensor, members: int | None = None) -> list[Result]:
         """`function` of each chunk of any number of encoded galaxies."""
         if not x.is_cpu:
-            return [function(self.through(chunk, members)) for chunk in x.split(64 * CHUNK)]
+            return [function(self.through(chunk, members)) for chunk in x.split(32 * CHUNK)]
         return list(in_threads(lambda chunk: function(self.through(chunk, members)), x.split(CHUNK)))
 
     def all_outputs(self, x: Tensor) -> Tensor:

@@ -14,6 +14,7 @@ Chunk = TypeVar("Chunk")
 Result = TypeVar("Result")
 
 MOST_THREADS = 8  # more would only queue for Python's lock
+LARGE_BLOCK = 30 * 2**20  # bytes
 
 
 def in_threads(function: Callable[[Chunk], Result], chunks: Sequence[Chunk]) -> Iterator[Result]:
@@ -25,7 +26,8 @@ def in_threads(function: Callable[[Chunk], Result], chunks: Sequence[Chunk]) -> 
         return
     coming: deque[Future[Result]] = deque()
     try:
-        with ThreadPoolExecutor(threads, initializer=_keep_to_one_core) as pool:
+        _keep_to_one_core()  # the caller too, while it takes in the results
+        with ThreadPoolExecutor(threads, initializer=_start_thread) as pool:
             for chunk in chunks:
                 coming.append(pool.submit(function, chunk))
                 if len(coming) > 2 * threads:
@@ -42,6 +44,12 @@ def read_ahead(chunks: Iterator[Chunk]) -> Iterator[Chunk]:
         while made := coming.result():
             coming = pool.submit(lambda: list(islice(chunks, 1)))
             yield made.pop()
+
+
+def _start_thread() -> None:
+    _keep_to_one_core()
+    # Until glibc has seen so large a block, it returns each chunk's memory to the system, and faults it in again.
+    torch.empty(LARGE_BLOCK, dtype=torch.uint8)
 
 
 def _keep_to_one_core() -> None:

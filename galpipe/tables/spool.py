@@ -24,7 +24,8 @@ class Spool:
         """Columns that it is not given are empty in these rows."""
         piece = pa.table({name: _decoded(columns[name]) for name in self.names if name in columns})
         for name, cells in zip(piece.column_names, piece.columns, strict=True):
-            self._types[name].add(_typed(cells.combine_chunks()).type)
+            if pa.string() not in self._types[name]:  # which holds anything
+                self._types[name].add(_typed(cells.combine_chunks()).type)
         self.rows += len(piece)
         self._starts.append(self.file.tell())
         with pa.ipc.new_stream(self.file, piece.schema) as stream:

@@ -19,7 +19,7 @@ from galpipe.catalog.properties import Property
 from galpipe.errors import GalpipeError
 from galpipe.tables.survey import Survey
 
-PIECE_CELLS = 1_500_000
+PIECE_CELLS = 600_000
 MAX_COLUMNS = 5000
 MAX_LISTED = 12  # names in a message
 

@@ -43,10 +43,11 @@ class Pool:
         moments = torch.stack([mu, mu**2, sigma, sigma**2, w, w * mu, w * mu**2], dim=2)
 
         statistics = [log_mu] if pooled == Pooled.MEANS else [log_mu, log_mu**2, sigma.log()]
-        if pooled == Pooled.EVERYTHING:
-            statistics = [galaxies.embedding, x.expand(len(mu), -1, -1), *statistics]
+        parts = []  # each of shape (galaxies, some statistics), member after member
+        for member, embedding in enumerate(galaxies.embeddings):
+            parts += [embedding, x] * (pooled == Pooled.EVERYTHING) + [part[member] for part in statistics]
         weight = w[..., :1].transpose(0, 1) / 100
-        summary = torch.cat([part.transpose(0, 1) for part in statistics], dim=2).mul_(weight)
+        summary = torch.cat(parts, dim=1).unflatten(1, (len(mu), -1)).mul_(weight)
 
         population = torch.cat([x, x.square().log1p()], dim=1)
         return cls(
