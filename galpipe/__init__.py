@@ -20,7 +20,7 @@ if TYPE_CHECKING:
     from galpipe.report.making import make_report
     from galpipe.tables.galaxies import read_galaxies
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 __all__ = [
     "GalpipeError",
     "Model",

@@ -23,14 +23,15 @@ def gather(inference: Inference, intake: Intake, by: str | None) -> Catalogs:
     given = {name: card.inputs.index(name) for name in card.given if name != REDSHIFT}
 
     catalogs = inference.no_catalogs(pd.Index([""] if by is None else []), intake.same_code)
-    for cells, inputs in read_ahead(intake.pieces()):
-        labels = None
-        if group is not None:
-            labels = as_series(cells[group] if reader.in_memory else as_text(cells[group]))
-        shared = {name: cells[index].to_pandas()[inputs.usable] for name, index in origins.items()}
-        shared |= {name: pd.Series(inputs.values[:, index].numpy()) for name, index in given.items()}
-        with intake.blamed():
-            catalogs.add(inputs, labels, shared)
+    with read_ahead(intake.pieces()) as pieces:
+        for cells, inputs in pieces:
+            labels = None
+            if group is not None:
+                labels = as_series(cells[group] if reader.in_memory else as_text(cells[group]))
+            shared = {name: cells[index].to_pandas()[inputs.usable] for name, index in origins.items()}
+            shared |= {name: pd.Series(inputs.values[:, index].numpy()) for name, index in given.items()}
+            with intake.blamed():
+                catalogs.add(inputs, labels, shared)
     if repeated := catalogs.repeated.sum():
         intake.options.notify(
             f"{reader.name}: {repeated:,} rows repeat others in all the model's columns, and count once."

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
@@ -51,10 +52,11 @@ class Files:
         tally: Counter[str] = Counter()
         with table_writer(out, first + own + last, units) as append:
             for intake, names in zip(self.intakes, own_names, strict=True):
-                for cells, answers in read_ahead(self._answered(intake)):
-                    added = as_columns(self._with_source(answers, intake)[first + last])
-                    append(added | dict(zip(names, cells, strict=True)))
-                    tally.update(_count(answers))
+                with self._answered(intake) as pieces:
+                    for cells, answers in pieces:
+                        added = as_columns(self._with_source(answers, intake)[first + last])
+                        append(added | dict(zip(names, cells, strict=True)))
+                        tally.update(_count(answers))
         return +tally
 
     def combine(self, out: Path, by: str | None) -> pd.DataFrame:
@@ -74,9 +76,15 @@ class Files:
             append(columns)
         return answers
 
-    def _answered(self, intake: Intake) -> Iterator[tuple[Cells, pd.DataFrame]]:
-        for cells, inputs in read_ahead(intake.pieces()):
-            yield cells, self._tabulator(intake).galaxies(inputs)
+    @contextmanager
+    def _answered(self, intake: Intake) -> Iterator[Iterator[tuple[Cells, pd.DataFrame]]]:
+        """While the caller writes one piece, the next is answered, and the one after that is read."""
+        tabulator = self._tabulator(intake)
+        with (
+            read_ahead(intake.pieces()) as pieces,
+            read_ahead((cells, tabulator.galaxies(inputs)) for cells, inputs in pieces) as answered,
+        ):
+            yield answered
 
     def _tabulator(self, intake: Intake) -> Tabulator:
         return Tabulator(self.inference, intake.question, self.options.quantiles)

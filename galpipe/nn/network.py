@@ -98,8 +98,8 @@ class Network(nn.Module):
 
     def outputs(self, embedding: Tensor, member: int | None = None) -> Tensor:
         """Always in float32. Each output's galaxies are adjacent in memory, which vectorises the head."""
-        weight, bias = self._layer(-1, member)
-        return torch.baddbmm(bias.mT, weight.mT, embedding.float().mT).mT
+        members = zip(*self._layer(-1, member), embedding.float(), strict=True)
+        return torch.stack([torch.addmm(bias.T, weight.T, hidden.T) for weight, bias, hidden in members]).mT
 
     def _layer(self, index: int, member: int | None) -> tuple[Tensor, Tensor]:
         weight, bias = self._layers[index]

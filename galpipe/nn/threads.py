@@ -1,8 +1,10 @@
 """Chunks of galaxies on threads of their own. torch would split each small operation, and wait for its parts."""
 
+import warnings
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import contextmanager
 from itertools import islice
 from typing import TypeVar
 
@@ -37,13 +39,19 @@ def in_threads(function: Callable[[Chunk], Result], chunks: Sequence[Chunk]) -> 
         torch.set_num_threads(allowed)  # which is also what every new thread starts with
 
 
-def read_ahead(chunks: Iterator[Chunk]) -> Iterator[Chunk]:
-    """The next one is made on a thread while the caller works on this one."""
-    with ThreadPoolExecutor(1) as pool:
-        coming = pool.submit(lambda: list(islice(chunks, 1)))
+@contextmanager
+def read_ahead(chunks: Iterator[Chunk]) -> Iterator[Iterator[Chunk]]:
+    """The same chunks. The next one is made on a thread while the caller works on this one."""
+
+    def ahead() -> Iterator[Chunk]:
+        coming: Future[list[Chunk]] = pool.submit(list, islice(chunks, 1))
         while made := coming.result():
-            coming = pool.submit(lambda: list(islice(chunks, 1)))
+            coming = pool.submit(list, islice(chunks, 1))
             yield made.pop()
+
+    # Threads share the filters for warnings, and two that change them for a while can leave them changed.
+    with warnings.catch_warnings(), ThreadPoolExecutor(1) as pool:
+        yield ahead()
 
 
 def _start_thread() -> None:

@@ -49,8 +49,9 @@ def test_threads_change_no_answer_and_the_first_members_are_those_of_the_whole(t
 
 
 def test_reading_ahead_keeps_the_order_and_raises_a_fault_in_its_turn():
-    chunks = read_ahead(1 / number for number in (4, 2, 0))
-    assert [next(chunks), next(chunks)] == [0.25, 0.5]
-    with pytest.raises(ZeroDivisionError):
-        next(chunks)
-    assert list(read_ahead(iter([None, 0, []]))) == [None, 0, []]
+    with read_ahead(1 / number for number in (4, 2, 0)) as chunks:
+        assert [next(chunks), next(chunks)] == [0.25, 0.5]
+        with pytest.raises(ZeroDivisionError):
+            next(chunks)
+    with read_ahead(iter([None, 0, []])) as chunks:
+        assert list(chunks) == [None, 0, []]
