@@ -260,12 +260,13 @@ def _without_short_pieces(reader: TableReader) -> Iterator[Cells]:
         yield from reader.pieces()
         return
     pieces = (cells for cells in reader.pieces() if len(cells[0]))
-    held = next(pieces, [])
+    held, added = next(pieces, []), 0
     for cells in pieces:
-        if 2 * len(cells[0]) < len(held[0]) < 2 * piece_rows(reader.names):
+        if 2 * len(cells[0]) < len(held[0]) and added < piece_rows(reader.names):  # which bounds the memory
             held = [pa.concat_arrays(pair) for pair in zip(held, cells, strict=True)]
+            added += len(cells[0])
         else:
             yield held
-            held = cells
+            held, added = cells, 0
     if held:
         yield held

@@ -6,6 +6,7 @@ from hypothesis import strategies as st
 from galpipe.catalog.text import MAX_LINE
 from galpipe.errors import GalpipeError
 from galpipe.tables import table
+from galpipe.tables.galaxies import open_table, read_pieces
 from galpipe.tables.lines import line_blocks
 from galpipe.tables.scanning import joined_bytes, may_contain, starts_plainly
 
@@ -37,3 +38,13 @@ def test_a_line_past_the_limit_is_refused_wherever_it_is(tmp_path, letter):
     path.write_text("1\n" * 5000 + letter * (MAX_LINE + 1) + "\n2\n")
     with pytest.raises(GalpipeError, match="a line of over"):
         list(line_blocks(path, 0, ["x"]))
+
+
+def test_a_last_row_is_never_a_piece_alone_however_short_the_lines(tmp_path, monkeypatch):
+    monkeypatch.setattr(table, "PIECE_CELLS", 15 * 20)
+    path = tmp_path / "flags.csv"
+    path.write_text("Mstar,flag\n" + "1,0\n" * 1000)
+    block = len(next(open_table(path, ["Mstar"]).pieces())[0])
+    path.write_text("Mstar,flag\n" + "1,0\n" * (2 * block + 1))
+    pieces = read_pieces(open_table(path, ["Mstar"]), {}, 0, print)
+    assert [len(numbers) for _, numbers in pieces] == [block, block + 1]
