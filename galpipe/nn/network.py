@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property, lru_cache, partial
+from functools import lru_cache, partial
 from itertools import pairwise
 from typing import Self, TypeVar
 
@@ -14,7 +14,7 @@ from galpipe.nn.posterior import Gaussian
 from galpipe.nn.prior import Prior
 from galpipe.nn.recipe import Recipe, Settings
 from galpipe.nn.skewed import Skewed
-from galpipe.nn.threads import in_threads
+from galpipe.nn.threads import cached_property, in_threads
 
 CHUNK = 4096  # galaxies at a time when predicting, so that activations stay in the cache
 MASKS = 2**18  # of dropout, for a galaxy to meet

@@ -2,7 +2,6 @@
 
 import math
 from dataclasses import dataclass, fields, replace
-from functools import cached_property
 from typing import Self
 
 import torch
@@ -11,6 +10,7 @@ from torch.nn import functional
 
 from galpipe.nn.posterior import LOG_ROOT_TWO_PI, MIN_STD, Gaussian
 from galpipe.nn.special import asinh, ndtr, ndtri, sinh, tanh
+from galpipe.nn.threads import cached_property
 
 MAX_SCALE = 2.0  # of the prior's width; by then the density is flat
 REACH = 1.5  # scales: how far outside the prior the uncut median may lie, which keeps float32 sound

@@ -1,12 +1,13 @@
 """Chunks of galaxies on threads of their own. torch would split each small operation, and wait for its parts."""
 
+import functools
 import warnings
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from itertools import islice
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import torch
 
@@ -17,6 +18,14 @@ Result = TypeVar("Result")
 
 MOST_THREADS = 8  # more would only queue for Python's lock
 LARGE_BLOCK = 30 * 2**20  # bytes
+
+
+class cached_property(functools.cached_property[Result]):
+    """Without Python 3.11's lock, which all of a class's instances share, so that chunks would take turns."""
+
+    def __init__(self, function: Callable[[Any], Result]) -> None:
+        super().__init__(function)
+        self.lock = nullcontext()
 
 
 def in_threads(function: Callable[[Chunk], Result], chunks: Sequence[Chunk]) -> Iterator[Result]:

@@ -5,7 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 import torch
 
-from galpipe.nn import threads
+from galpipe.nn import skewed, threads
 from galpipe.nn.network import CHUNK, Network
 from galpipe.nn.prior import Prior
 from galpipe.nn.recipe import FAST
@@ -46,6 +46,19 @@ def test_threads_change_no_answer_and_the_first_members_are_those_of_the_whole(t
     whole = network.through(x).outputs
     assert torch.allclose(network.all_outputs(x), whole, atol=1e-6)
     assert torch.allclose(network.through(x, members=1).outputs, whole[:1], atol=1e-6)
+
+
+def test_the_posteriors_of_several_chunks_are_worked_out_side_by_side(three_threads, monkeypatch):
+    all_three, ndtr = threading.Barrier(3, timeout=5), skewed.ndtr
+
+    def together(z):
+        all_three.wait()
+        return ndtr(z)
+
+    monkeypatch.setattr(skewed, "ndtr", together)
+    network = Network(5, Prior(torch.ones(2), 3 * torch.ones(2)), FAST.settings({"width": 16}), FAST).eval()
+    means = network.map(lambda galaxies: galaxies.posterior.mixed().mean, torch.zeros(3 * CHUNK, 5))
+    assert len(means) == 3
 
 
 def test_reading_ahead_keeps_the_order_and_raises_a_fault_in_its_turn():
