@@ -114,8 +114,10 @@ def matrix(frame: pd.DataFrame, names: Iterable[str]) -> np.ndarray:
 
 def _true_galaxies(scope: Scope, dataset: Dataset, simulations: Iterable[int]) -> pd.DataFrame:
     frame = load_dataset(scope.manifest, dataset, simulations=simulations)
-    z = nearest(scope.redshifts, dataset.z) or dataset.z
-    return frame.assign(**{REDSHIFT: z}) if REDSHIFT in scope.task.known else frame
+    if REDSHIFT not in scope.task.known:
+        return frame
+    z = nearest(scope.redshifts, dataset.z)
+    return frame.assign(**{REDSHIFT: dataset.z if z is None else z})
 
 
 def _candidates(scope: Scope, split: Split) -> pd.DataFrame:

@@ -1,4 +1,5 @@
 import numpy as np
+import pandas as pd
 import pytest
 import torch
 from hypothesis import given
@@ -7,7 +8,7 @@ from hypothesis import strategies as st
 import galpipe
 from galpipe import GalpipeError
 from galpipe.catalog.properties import KNOWN
-from galpipe.dataset.galaxies import unseen_galaxies
+from galpipe.dataset.galaxies import TrainingData, unseen_galaxies
 from galpipe.dataset.observation import TILT, Observation
 from galpipe.dataset.selection import COMPARISONS, Condition, parse_selection
 from galpipe.dataset.sources import scope_of
@@ -62,3 +63,12 @@ def test_simulations_that_trained_a_model_are_known_under_another_name(work, tmp
     ingest_table(Request(tmp_path / "again.parquet", work, ["Again"]))
     scope = scope_of(work, {"suites": "Astrid", "properties": "Mstar,Vmax", "split": "0-29,30-36,37-39"}, "test")
     assert set(unseen_galaxies(scope, scope.manifest.find("Again"), every_split=True)["simulation"]) == {61, 62, 63}
+
+
+def test_a_second_suites_snapshots_stand_for_the_first_ones_at_z_0_too(tmp_path):
+    galaxies = pd.DataFrame({"simulation": range(3), "Omega_m": [0.2, 0.3, 0.4], "Mstar": 1e10})
+    for suite, redshifts in {"A": (0, 1), "B": (0.02, 1.02)}.items():
+        pd.concat([galaxies.assign(z=z) for z in redshifts]).to_csv(tmp_path / "table.csv", index=False)
+        ingest_table(Request(tmp_path / "table.csv", tmp_path / "work", [suite], (), redshifts))
+    scope = scope_of(tmp_path / "work", {"suites": ["A", "B"], "z": [0, 1]}, "train")
+    assert set(TrainingData.read(scope).train["z"]) == {0, 1}
