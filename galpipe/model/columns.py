@@ -18,6 +18,7 @@ from galpipe.nn.posterior import Posterior
 FLAG_COLUMNS = ["outlier_score", "outlier", "odd_properties", "reason"]
 AGAINST_THE_PRIOR = "the prior leaves too little of its posterior, being too far from it or too narrow"
 CATALOGS = 1024  # at a time
+REWEIGHTED = 128  # galaxies at a time under another prior, where each has hundreds of nodes
 
 
 @dataclass(frozen=True)
@@ -34,7 +35,8 @@ class Tabulator:
     def galaxies(self, inputs: Inputs) -> pd.DataFrame:
         """For each row: the `names`, the outlier flag, and the reason if there is no number."""
         (values, usable, reasons), inference = inputs, self.inference
-        rows = torch.cat(list(self.question.map(self._chunk, values.split(CHUNK)))).numpy()
+        chunks = values.split(CHUNK if self.question.prior is None else REWEIGHTED)
+        rows = torch.cat(list(self.question.map(self._chunk, chunks))).numpy()
         numbers, outlier = np.full((len(usable), len(self.names) + 1), np.nan, np.float32), ~usable
         numbers[usable], outlier[usable] = rows[:, :-1], rows[:, -1]
         if self.question.prior is not None:

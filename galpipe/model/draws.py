@@ -4,6 +4,7 @@ import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
+from numbers import Integral
 from typing import Self
 
 import numpy as np
@@ -68,6 +69,8 @@ class Posteriors:
         prior, order = self.inference.own.prior, self.inference.card.output_order
         if not 0 < count * max(self.rows, 1) * len(order) <= MAX_NUMBERS:
             raise GalpipeError(f"Ask for at least one draw, and at most {MAX_NUMBERS:,} numbers in all.")
+        if not isinstance(seed, Integral):  # the hash of anything else may differ between processes
+            raise GalpipeError(f"The seed is a whole number, not {seed!r:.60}.")
         draws = np.full((self.rows, count, len(order)), np.nan, np.float32)
 
         def fill(rows: np.ndarray, posterior: Posterior) -> None:

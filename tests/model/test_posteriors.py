@@ -97,6 +97,23 @@ def test_each_prior_gives_its_known_posterior(single, prior, density):
     assert row["Omega_m_mean"] == pytest.approx(np.average(GRID, weights=weights), abs=0.007)
 
 
+def test_under_a_prior_the_nodes_of_only_a_few_galaxies_are_held_at_once(single, unseen):
+    sizes = []
+
+    def flat(values):
+        sizes.append(values["Omega_m"].size)
+        return 0 * values["Omega_m"]
+
+    assert single.predict(unseen[:600], prior=flat, **OWN)["Omega_m_mean"].notna().all()
+    assert len(sizes) > 1 and max(sizes) <= 2**18
+
+
+@pytest.mark.parametrize("seed", [None, "one"])
+def test_a_seed_that_another_process_could_not_repeat_is_refused(single, unseen, seed):
+    with pytest.raises(GalpipeError, match="whole number"):
+        single.sample(unseen[:2], 1, seed=seed, **OWN)
+
+
 def test_a_prior_that_a_catalog_rules_out_gives_no_number(single, unseen):
     low = unseen[unseen["Omega_m"] == unseen["Omega_m"].min()]
     row = single.combine(low, prior={"Omega_m": (0.49, 0.001)}, **OWN).iloc[0]
