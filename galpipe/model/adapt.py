@@ -11,7 +11,7 @@ from torch import Tensor
 from galpipe.dataset.galaxies import TrainingData
 from galpipe.dataset.sources import WorkOrTable, scope_of
 from galpipe.errors import GalpipeError
-from galpipe.model.answer import Answer
+from galpipe.model.answer import Answer, squared_pulls
 from galpipe.model.card import Adaptation, Card
 from galpipe.model.combine.pool import Pooled
 from galpipe.model.fitting import STRICTNESS
@@ -113,7 +113,7 @@ class Adapter:
             encoding, network = self._carry(new[fold != number])
             left_out = new[fold == number]
             posterior = network.each(encoding(left_out.x)).mixed()
-            squares.append(((posterior.mean.clamp(0, 1) - left_out.y) / posterior.std).square())
+            squares.append(squared_pulls(posterior, left_out.y))
         chi2 = torch.cat(squares).mean(0)
         return chi2.nan_to_num(float(chi2.nan_to_num(1).max()))  # a parameter without a truth takes the worst
 

@@ -86,9 +86,9 @@ class Answer:
         left_out, valid = train[::every][unseen.any(0)], valid[::every]
         on_left_out, on_valid = self.network.each(left_out.x), self.network.each(valid.x)
 
-        alone = _chi2(on_valid, valid.y).mean(0)  # (galaxies, parameters)
-        of_one_member = torch.cat([_chi2(on_left_out, left_out.y)[unseen[:, unseen.any(0)]], alone]).mean(0)
-        chi2 = of_one_member * _chi2(on_valid.mixed(), valid.y).mean(0) / alone.mean(0)
+        alone = squared_pulls(on_valid, valid.y).mean(0)  # (galaxies, parameters)
+        of_one_member = torch.cat([squared_pulls(on_left_out, left_out.y)[unseen[:, unseen.any(0)]], alone]).mean(0)
+        chi2 = of_one_member * squared_pulls(on_valid.mixed(), valid.y).mean(0) / alone.mean(0)
         simulations = len(left_out.simulation.unique()) + len(valid.simulation.unique())
         cautious = (chi2 * allowance_for_few(simulations)).clamp(least**2, 1)
         answer = replace(self, error_factor=chi2.maximum(cautious).sqrt())
@@ -149,5 +149,6 @@ class Answer:
         return alone.where(pool.count == 1, several).mixed()
 
 
-def _chi2(posterior: Posterior, truth: Tensor) -> Tensor:
+def squared_pulls(posterior: Posterior, truth: Tensor) -> Tensor:
+    """((mean - truth) / sigma)^2, whose average over galaxies is chi2."""
     return ((posterior.mean.clamp(0, 1) - truth) / posterior.std).square()

@@ -125,9 +125,13 @@ class Trainer:
             order = torch.randperm(count, generator=generator, device=self.device)
             self.batches[:, member] = torch.searchsorted(cumulative, points)[order].view(self.lap_steps, -1)
 
-    def _validate(self, lap: int) -> float:
+    def validation_loss(self) -> float:
+        """The ensemble's, with the weights as they are now."""
         posterior = self.network.eval().each(self.valid.x).mixed()
-        loss = float(self.loss(posterior, self.valid.y, self.valid.weight[:, None]))
+        return float(self.loss(posterior, self.valid.y, self.valid.weight[:, None]))
+
+    def _validate(self, lap: int) -> float:
+        loss = self.validation_loss()
         if not math.isfinite(loss):
             raise Diverged("Training diverged: the validation loss is not finite. Lower the learning rate.")
         if loss < self.validation_losses.min():

@@ -39,9 +39,8 @@ def runners_up(trials: Sequence[FrozenTrial], best: Point) -> list[Point]:
     """The next best trials whose networks have the best one's shape, and so can join its ensemble."""
     complete = sorted((trial for trial in trials if trial.state == TrialState.COMPLETE), key=lambda trial: trial.values)
     others = [trial.params for trial in complete if trial.params != best]
-    return [point for point in others if all(point.get(name) == best.get(name) for name in ("width", "depth"))][
-        :RUNNERS_UP
-    ]
+    alike = [point for point in others if all(point.get(name) == best.get(name) for name in ("width", "depth"))]
+    return alike[:RUNNERS_UP]
 
 
 def build(study: StudyPlan, point: Point, training_set: TrainingSet, others: Sequence[Point] = ()) -> None:
@@ -74,7 +73,7 @@ def build(study: StudyPlan, point: Point, training_set: TrainingSet, others: Seq
         elif others and spec.members is None:
             few = [*parts, *(replace(default, **other, members=default.members // 2) for other in others)]
             larger = trained(few, spec.seed, first=chosen)
-            if _validation_loss(larger) < _validation_loss(chosen):
+            if larger.validation_loss() < chosen.validation_loss():
                 parts, chosen = few, larger
 
     origin = "the default" if parts == [default] else f"the best {len(parts)} trials" if parts[1:] else "the best trial"
@@ -103,8 +102,3 @@ def mean_over_simulations(differences: Tensor, galaxies: Galaxies) -> Gain:
     mean = (shares * differences).sum()
     departures = torch.bincount(galaxies.simulation, shares * (differences - mean))
     return Gain(float(mean), float(departures.norm() if len(galaxies.simulation.unique()) > 1 else abs(mean)))
-
-
-def _validation_loss(trainer: Trainer) -> float:
-    valid = trainer.valid
-    return float(trainer.loss(trainer.network.each(valid.x).mixed(), valid.y, valid.weight[:, None]))
