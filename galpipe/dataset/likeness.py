@@ -177,7 +177,7 @@ class Likeness(BaseModel, frozen=True):
                 inputs[f"{each.name} >"] = where(side == LOWER, stated, math.nan)
             if each.errors:
                 error = table[each.error_name] / (LN10 * value if each.additive and each.logarithmic else 1)
-                inputs[f"e_{each.name}"] = error + 0 * value
+                inputs[f"e_{each.name}"] = error + 0 * value  # NaN where the value is
             inputs[each.name] = value
         return inputs
 

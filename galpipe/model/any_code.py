@@ -30,8 +30,9 @@ def fit(training_set: TrainingSet, sizes: dict[str, float], seed: int) -> Answer
     trainer.run()
 
     true = true_catalogs(training_set)
-    each = -(-COPIES // sum(len(split.catalog.unique()) for split in true))
-    train, valid = (shifted.as_catalogs(subsamples(split, each, COPY_SIZE), seed) for seed, split in enumerate(true))
+    each = math.ceil(COPIES / sum(len(split.catalog.unique()) for split in true))
+    copies = (subsamples(split, each, COPY_SIZE) for split in true)
+    train, valid = (shifted.as_catalogs(split, seed=number) for number, split in enumerate(copies))
     # Shifts would move the hidden layers as a change of parameters does, so only the galaxies' answers are pooled.
     answer = Answer.fit(
         trainer.network.cpu(), shifted.encoding, shifted.prior, (train, valid), STRICTNESS, Pooled.ANSWERS

@@ -131,7 +131,7 @@ def likelihood(inference: Inference, intake: Intake) -> pd.DataFrame:
     axis = torch.linspace(0, 1, GRID_POINTS[len(kept)])
     grid = torch.full((len(axis) ** len(kept), len(card.outputs)), 0.5)
     grid[:, kept] = torch.cartesian_prod(*[axis] * len(kept)).view(len(grid), -1)
-    galaxy_share = catalogs.pools[0].count.float() ** -2
+    galaxy_share = catalogs.pools[0].count.float() ** -2  # as in `Answer.combine`
     log_prior = (learnt.log_simulations(prior, grid) + galaxy_share * learnt.log_count(prior, grid))[:, kept].sum(1)
     log_ratio = Ensemble(posterior.members.marginal(kept)).log_prob(grid[:, None, kept])[:, 0] - log_prior
     table = pd.DataFrame(prior.restore(grid).numpy(), columns=list(card.outputs)).iloc[:, kept]

@@ -43,11 +43,10 @@ def reconcile(card: Card, columns: Columns) -> tuple[Columns, list[Fault]]:
         if name in card.task.floors:  # such a limit says all that a non-detection does
             undetected = (side == UPPER) & (columns[name] <= card.task.floors[name])
             columns[name], side = np.where(undetected, 0, columns[name]), np.where(undetected, 0, side)
-        usable = [0, *[UPPER] * bool(measured and measured.upper), *[LOWER] * bool(measured and measured.lower)]
         if f"l_{name}" in columns:
-            faults.append(
-                (f"{name} is a limit, which the model was not trained for; see --like", ~np.isin(side, usable))
-            )
+            trends = {UPPER: measured.upper, LOWER: measured.lower} if measured else {}
+            is_usable = np.isin(side, [0, *(kind for kind, trend in trends.items() if trend)])
+            faults.append((f"{name} is a limit, which the model was not trained for; see --like", ~is_usable))
         if measured:
             columns[f"l_{name}"] = side
     if card.likeness:

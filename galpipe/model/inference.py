@@ -74,7 +74,7 @@ class Inference:
         answer, pool, verdict = self.answer(question.same_code), pools[-1], self.own.test(pools[0])
         otherwise = answer.cautious(pool)
         if answer is not self.own:
-            # No shift is one of the shifts, so what is like the training code passes.
+            # A shift of zero is among those allowed, so a catalog that is like the training code passes.
             vouched, verdict = verdict.passed & (not self.card.adapted_on), answer.test(pool)
             verdict = Verdict(verdict.typical | vouched, verdict.unmixed | vouched)
             otherwise = towards_the_prior(otherwise, answer.combination.population.excess(pool) * ~verdict.typical)

@@ -40,10 +40,10 @@ class MassTrend:
 
 @dataclass(frozen=True)
 class Outliers:
-    """Three signs that a prediction cannot be trusted, standardised and summed. The threshold follows mass.
+    """Signs that a prediction cannot be trusted, standardised and summed. The threshold follows mass.
 
-    The galaxy lies where few training galaxies do; the members disagree on its error bar; and it has
-    high leverage on the last layer, so that little of the training data vouches for so small an error bar.
+    The galaxy lies where few training galaxies do; and it has high leverage on the last layer, so that little of the
+    training data vouches for so small an error bar. A model of format 1 also counts how the members disagree on that.
     """
 
     density: Mixture
@@ -123,9 +123,8 @@ class Outliers:
             dtype=object,
         )
         residuals = torch.cat([self._residuals(chunk, encoding) for chunk in values.split(CHUNK)])
-        residuals[:, properties : len(names)] = 0  # given parameters and errors are not the galaxy's
         inputs = torch.cat([torch.arange(len(names)), encoding.flagged_inputs])  # of each feature
-        residuals[values.isnan()[:, inputs] | (inputs >= properties)] = 0
+        residuals[values.isnan()[:, inputs] | (inputs >= properties)] = 0  # gaps, given parameters and errors
         size, column = residuals.abs().topk(min(2, residuals.shape[1]))
         odd = words[column.numpy(), (residuals.gather(1, column) > 0).long().numpy()]
         both = (size[:, -1] > ALSO_ODD * size[:, 0]).numpy() & (odd[:, 0] != odd[:, -1])

@@ -115,19 +115,27 @@ class Reweighted:
         return (weights * (values - self.mean).square()).sum(0).sqrt()
 
     def log_prob(self, parameters: Tensor) -> Tensor:
-        return self.base.log_prob(parameters) + self.log_weight(parameters) - self._nodes[2] + 0 * self.mean[:, 0]
+        _, _, log_total = self._nodes
+        log_density = self.base.log_prob(parameters) + self.log_weight(parameters) - log_total
+        return log_density.masked_fill(self._is_unanswered[:, 0], math.nan)
 
     def quantile(self, share: float) -> Tensor:
         values, weights, _ = self._nodes
         ordered, order = values.sort(0)
         below = (weights.expand_as(values).gather(0, order).cumsum(0) < share).sum(0, keepdim=True)
-        return ordered.gather(0, below.clamp(max=len(values) - 1))[0] + 0 * self.mean
+        return ordered.gather(0, below.clamp(max=len(values) - 1))[0].masked_fill(self._is_unanswered, math.nan)
 
     def sample(self, count: int, generator: torch.Generator | None = None) -> Tensor:
         values = self.base.sample(max(POOL * count, NODES), generator)
         weights = self.log_weight(values).softmax(0).nan_to_num(1).T
         kept = torch.multinomial(weights, count, replacement=True, generator=generator).T
-        return values.gather(0, kept[..., None].expand(-1, -1, values.shape[-1])) + 0 * self.mean
+        draws = values.gather(0, kept[..., None].expand(-1, -1, values.shape[-1]))
+        return draws.masked_fill(self._is_unanswered, math.nan)
+
+    @property
+    def _is_unanswered(self) -> Tensor:
+        """Where too few nodes carry the weight: (galaxies, parameters)."""
+        return self.mean.isnan()
 
 
 def _log_uniform_density(prior: Prior, scaled: Tensor) -> Tensor:

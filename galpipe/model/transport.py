@@ -45,11 +45,8 @@ class Transport:
         old_residuals = _within(old_features[:, :count] - old_design @ old_mean, old_groups)
         new_residuals = _within(new_features[:, :count] - new_design @ new_mean, new.simulation)
         simulations = len(new.simulation.unique())
-        stretch = (
-            torch.eye(count)
-            .double()
-            .lerp(optimal_map(new_residuals, old_residuals), simulations / (simulations + HALF))
-        )
+        share = simulations / (simulations + HALF)
+        stretch = torch.eye(count).double().lerp(optimal_map(new_residuals, old_residuals), share)
 
         # features -> features @ matrix + offset, which the encoding's own affine map absorbs.
         shift = old_mean - new_mean @ stretch
@@ -76,9 +73,8 @@ class Transport:
             distances += 1e6 * (features[:, response.held] - old_redshift).abs().sum(1)  # no other will do
             nearest = distances.argsort()[: max(5, round(NEIGHBOURS * len(old)))]
             rows = torch.isin(catalog, nearest).nonzero()[:, 0]
-            rows = rows[
-                torch.randint(len(rows), (1 + REFERENCE_ROWS * len(simulation) // len(new),), generator=generator)
-            ]
+            draws = 1 + REFERENCE_ROWS * len(simulation) // len(new)
+            rows = rows[torch.randint(len(rows), (draws,), generator=generator)]
             parts.append(response.move(train.x[rows], old[catalog[rows]], steps[catalog[rows]]))
             groups.append(catalog[rows] + number * len(old))
         return encoding.decode(torch.cat(parts)).double(), torch.cat(groups)

@@ -80,7 +80,7 @@ class Encoding:
         return (self.features(values).sub_(self.centre) @ self.matrix).clamp_(-LIMIT, LIMIT)
 
     def of_many(self, values: Tensor) -> Tensor:
-        """The same, and quicker for a whole suite's galaxies."""
+        """What a call gives, in chunks and on threads: quicker for a whole suite's galaxies."""
         return torch.cat(list(in_threads(self, values.split(ROWS))))
 
     def decode(self, x: Tensor) -> Tensor:

@@ -17,7 +17,7 @@ from galpipe.nn.skewed import Skewed
 from galpipe.nn.threads import cached_property, in_threads
 
 CHUNK = 4096  # galaxies at a time when predicting, so that activations stay in the cache
-MASKS = 2**18  # of dropout, for a galaxy to meet
+MASKS = 2**18  # how many different dropout masks a layer can draw on a CPU
 ACTIVATIONS: dict[str, Callable[..., Tensor]] = {  # a model file names its own by its place here
     "leaky_relu": partial(functional.leaky_relu, negative_slope=0.2),
     "silu": functional.silu,
@@ -140,7 +140,7 @@ class Network(nn.Module):
 
 
 def dropout(x: Tensor, rate: float) -> Tensor:
-    """On a CPU, drawing a number for each unit costs more than the layer, so a mask is any stretch of a longer one."""
+    """On a CPU, drawing a number for each unit costs more than the layer, so a mask is a random slice of a long one."""
     if not x.is_cpu:
         return functional.dropout(x, rate)
     mask = _long_mask(x.numel() + MASKS, rate, x.dtype)

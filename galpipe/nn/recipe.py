@@ -65,7 +65,7 @@ class Recipe:
     schedule: Callable[["Tensor"], "Tensor"]  # the share of the learning rate, from the share of the steps taken
     least_epoch_steps: int  # the batch shrinks to give a small dataset this many
 
-    recalibrates: bool  # error bars are widened until they hold on simulations that were left out
+    recalibrates: bool  # error bars are rescaled until they hold on simulations that were left out
 
     defaults: Settings
     space: Mapping[str, Range]
@@ -74,7 +74,7 @@ class Recipe:
     must_beat_defaults: bool  # tuned settings are used only if they win by a standard error
 
     def settings(self, chosen: Mapping[str, Any]) -> Settings:
-        """The defaults, less whatever `chosen` has a value for.
+        """The defaults, except where `chosen` has a value.
 
         >>> FAST.settings({"width": 64, "depth": None, "suites": ["Astrid"]}).width
         64

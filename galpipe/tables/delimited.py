@@ -97,9 +97,9 @@ def delimited_pieces(path: Path, dialect: Dialect) -> Iterator[list[pa.Array]]:
         keep = _hold_data(rows, dialect)
         lines, rows = lines[keep], rows if keep.all() else rows.filter(keep)
         lengths = pc.list_value_length(rows).to_numpy()
-        misfits = lengths != width
-        surplus = pc.utf8_trim_whitespace(pc.binary_join(pc.list_slice(rows.filter(lengths > width), width), ""))
-        misfits[lengths > width] = pc.binary_length(surplus).to_numpy() > 0
+        misfits, is_long = lengths < width, lengths > width
+        surplus = pc.utf8_trim_whitespace(pc.binary_join(pc.list_slice(rows.filter(is_long), width), ""))
+        misfits[is_long] = pc.binary_length(surplus).to_numpy() > 0  # empty cells are only a spreadsheet's padding
         for row in np.flatnonzero(misfits)[:1]:
             raise GalpipeError(
                 f"{path}, line {lines[row]}: {lengths[row]} cells under {width} column names. "

@@ -15,13 +15,15 @@ CELL = 8  # characters, typically
 
 
 def line_blocks(path: Path, skip: int, names: Collection[str]) -> Iterator[tuple[pa.Array, Iterator[str]]]:
-    """About a piece's lines, and those after them. Any that are taken from the latter are in no block."""
+    """Blocks of about a piece's lines, each with an iterator over the rest of the file.
+
+    That is for a quoted cell that runs past its block. The next block starts after any lines taken from it.
+    """
     with as_utf8(path) as file:
-        later = next_lines(path, file)
-        for _ in islice(later, skip):
+        for _ in islice(next_lines(path, file), skip):
             pass
         while text := file.read(piece_rows(names) * len(names) * CELL):
-            text = (text + file.readline(MAX_LINE + 1)).removesuffix("\n")
+            text = (text + file.readline(MAX_LINE + 1)).removesuffix("\n")  # to the end of a line
             lines = pc.split_pattern(as_one_cell(text.encode()), "\n").values
             if pc.max(pc.binary_length(lines)).as_py() > MAX_LINE:
                 check_line(path, pc.max(pc.utf8_length(lines)).as_py())

@@ -159,9 +159,9 @@ def redshift_column(reader: TableReader) -> int | None:
         return index
     names = [split_label(label)[0] for label in reader.names]
     is_something_else = {"x", "y"} <= set(names) or {"r", "i"} <= set(names)
-    return (
-        names.index("z") if "z" in names and not is_something_else and not reader.is_ignored(names.index("z")) else None
-    )
+    if "z" not in names or is_something_else or reader.is_ignored(names.index("z")):
+        return None
+    return names.index("z")
 
 
 def describe_assumed(units: Mapping[str, str]) -> str:

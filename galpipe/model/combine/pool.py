@@ -45,7 +45,9 @@ class Pool:
         statistics = [log_mu] if pooled == Pooled.MEANS else [log_mu, log_mu**2, sigma.log()]
         parts = []  # each of shape (galaxies, some statistics), member after member
         for member, embedding in enumerate(galaxies.embeddings):
-            parts += [embedding, x] * (pooled == Pooled.EVERYTHING) + [part[member] for part in statistics]
+            if pooled == Pooled.EVERYTHING:
+                parts += [embedding, x]
+            parts += [statistic[member] for statistic in statistics]
         weight = w[..., :1].transpose(0, 1) / 100
         summary = torch.cat(parts, dim=1).unflatten(1, (len(mu), -1)).mul_(weight)
 
@@ -64,14 +66,17 @@ class Pool:
         """Add up what `of_each` makes of the galaxies. `catalog` says where each belongs."""
 
         def subtotal(chunk: tuple[Tensor, Tensor]) -> tuple[Pool, Tensor]:
-            each, (present, places) = of_each(chunk[0]), chunk[1].unique(return_inverse=True)
+            rows, their_catalogs = chunk
+            each = of_each(rows)
+            present, places = their_catalogs.unique(return_inverse=True)
             sums = each.zeros(len(present), torch.float32)
             sums.add(each, places)
             return sums, present
 
         total = None
         for sums, present in in_threads(subtotal, list(zip(galaxies.split(CHUNK), catalog.split(CHUNK), strict=True))):
-            total = total or sums.zeros(catalogs, torch.float64)  # or a long catalog's answer would depend on its order
+            # In double precision, or a long catalog's answer would depend on its order.
+            total = total or sums.zeros(catalogs, torch.float64)
             total.add(sums, present)
         assert total
         return total
