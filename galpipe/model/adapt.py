@@ -139,7 +139,7 @@ class Adapter:
         examples = Examples(old.train.thinned(OLD_ROWS), new.thinned(CHECKED_ROWS), old.prior, view)
         epochs = min(STEPS * BATCH, MOST_VIEWS * len(new)) / len(examples.train)
         settings = replace(self.card.settings, epochs=epochs, batch=BATCH, learning_rate=RATE)
-        trainer = Trainer(examples, settings, replace(FAST, least_epoch_steps=1), self.card.task.seed)
+        trainer = Trainer(examples, settings, replace(self.network.recipe, least_epoch_steps=1), self.card.task.seed)
         trainer.network.load_state_dict(self.network.state_dict())
         trainer.run()
         return trainer.network.cpu()

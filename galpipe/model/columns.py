@@ -12,13 +12,11 @@ from galpipe.model.combine.catalogs import Catalogs
 from galpipe.model.combine.combination import MIN_UNSEEN
 from galpipe.model.inference import Inference, Question
 from galpipe.model.inputs import Inputs
-from galpipe.nn.network import CHUNK
 from galpipe.nn.posterior import Posterior
 
 FLAG_COLUMNS = ["outlier_score", "outlier", "odd_properties", "reason"]
 AGAINST_THE_PRIOR = "the prior leaves too little of its posterior, being too far from it or too narrow"
 CATALOGS = 1024  # at a time
-REWEIGHTED = 128  # galaxies at a time under another prior, where each has hundreds of nodes
 
 
 @dataclass(frozen=True)
@@ -35,7 +33,7 @@ class Tabulator:
     def galaxies(self, inputs: Inputs) -> pd.DataFrame:
         """For each row: the `names`, the outlier flag, and the reason if there is no number."""
         (values, usable, reasons), inference = inputs, self.inference
-        chunks = values.split(CHUNK if self.question.prior is None else REWEIGHTED)
+        chunks = values.split(self.question.chunk)
         rows = torch.cat(list(self.question.map(self._chunk, chunks))).numpy()
         numbers, outlier = np.full((len(usable), len(self.names) + 1), np.nan, np.float32), ~usable
         numbers[usable], outlier[usable] = rows[:, :-1], rows[:, -1]
@@ -58,7 +56,7 @@ class Tabulator:
     def catalogs(self, catalogs: Catalogs) -> pd.DataFrame:
         """For each catalog: its size, the `names`, whether it passes the tests, and any remarks."""
         numbers, tests = [], []
-        for pools in catalogs.chunks(CATALOGS):
+        for pools in catalogs.chunks(min(CATALOGS, self.question.chunk)):
             posterior, verdict = self.inference.catalogs(pools, self.question)
             numbers.append(self._numbers(posterior))
             tests.append(torch.stack(verdict))

@@ -17,7 +17,6 @@ from galpipe.errors import GalpipeError
 from galpipe.model import grouping
 from galpipe.model.inference import Inference, Question
 from galpipe.model.intake import Intake
-from galpipe.nn.network import CHUNK
 from galpipe.nn.posterior import Posterior
 from galpipe.nn.skewed import Ensemble
 from galpipe.tables.table import TableReader
@@ -39,7 +38,7 @@ class Posteriors:
     @classmethod
     def of(cls, inference: Inference, intake: Intake, combine: bool, by: str | None, points: int) -> Self:
         """Each is to be drawn from, or evaluated at, that many `points`."""
-        size = min(CHUNK, 1 + NUMBERS_AT_ONCE // (max(1, points) * len(inference.card.outputs)))
+        size = min(intake.question.chunk, 1 + NUMBERS_AT_ONCE // (max(1, points) * len(inference.card.outputs)))
         if combine or by is not None:
             return cls._of_catalogs(inference, intake, by, size)
         return cls._of_galaxies(inference, intake, size)

@@ -16,7 +16,7 @@ from galpipe.model.combine.pool import Pool
 from galpipe.model.inputs import Domain
 from galpipe.model.outliers import Outliers
 from galpipe.model.priors import LearntPrior, Reweighted, UsersPrior
-from galpipe.nn.network import Pass
+from galpipe.nn.network import CHUNK, Pass
 from galpipe.nn.posterior import Gaussian, Posterior, Transformed
 from galpipe.nn.threads import Chunk, Result, in_threads
 
@@ -24,6 +24,11 @@ from galpipe.nn.threads import Chunk, Result, in_threads
 class Question(NamedTuple):
     same_code: bool
     prior: UsersPrior = None
+
+    @property
+    def chunk(self) -> int:
+        """How many posteriors to work out at a time. Under another prior, each has hundreds of nodes."""
+        return CHUNK if self.prior is None else CHUNK // 32
 
     def map(self, function: Callable[[Chunk], Result], chunks: Sequence[Chunk]) -> Iterator[Result]:
         """On threads, unless that would call a user's own function from several at once."""

@@ -53,7 +53,7 @@ class Network(nn.Module):
 
     def __init__(self, inputs: int, prior: Prior, settings: Settings, recipe: Recipe) -> None:
         super().__init__()
-        self.members, self.dropout = settings.members, settings.dropout
+        self.recipe, self.members, self.dropout = recipe, settings.members, settings.dropout
         self.activate, self.is_joint = ACTIVATIONS[recipe.activation], recipe.joint
         outputs = (Skewed if self.is_joint else Gaussian).outputs(len(prior.low))
         shapes = list(pairwise([inputs, *[settings.width] * settings.depth, outputs]))
