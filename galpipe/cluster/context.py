@@ -57,6 +57,7 @@ class Stage:
     index: int = 0
     environment: dict[str, str] = field(default_factory=dict)
     parent: Launcher | None = None  # the process that started it, if Slurm did not
+    parent_cores: int = 0  # which its workers share
 
 
 class Launch(BaseModel, frozen=True):

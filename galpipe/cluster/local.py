@@ -81,7 +81,7 @@ class Runner:
         executor = submitit.LocalExecutor(self.launch.logs / name)
         executor.update_parameters(timeout_min=NO_TIME_LIMIT, stderr_to_stdout=True)
         environment = {"OMP_NUM_THREADS": str(threads), "CUDA_VISIBLE_DEVICES": gpu}
-        stage = Stage(self.launch.work, name, wave, index, environment, Launcher.this())
+        stage = Stage(self.launch.work, name, wave, index, environment, Launcher.this(), cores())
         # Children inherit the ignoring, which leaves Ctrl-C to this process alone.
         handler = signal.signal(signal.SIGINT, signal.SIG_IGN)
         self.jobs.append(executor.submit(self.run, stage))

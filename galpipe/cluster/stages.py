@@ -105,7 +105,7 @@ def _run_worker(launch: Launch, stage: Stage, job: str) -> None:
     log.info("Training on %s", device)
     plan = plan_of(launch)
     try:
-        work(plan, storage_of(launch), wave_of(launch, stage.wave), job, stage.index, device)
+        work(plan, storage_of(launch), wave_of(launch, stage.wave), job, stage.index, device, stage.parent_cores)
     except RuntimeError as error:
         if is_gpu_fault(error):
             raise GpuFault(f"The worker's GPU failed: {str(error).splitlines()[0]}.") from error

@@ -1,6 +1,7 @@
 """Choosing the device, its precision and its threads."""
 
 import logging
+import os
 import re
 from functools import cache
 
@@ -29,6 +30,12 @@ def choose_device(need_gpu: bool = False) -> torch.device:
             _warn_once(f"The {gpus()[0].name} is not used. {why_unusable() or said}")
         return torch.device("cpu")
     return torch.device("cuda")
+
+
+def use_cores(count: int) -> None:
+    """For the rest of this process."""
+    os.environ["OMP_NUM_THREADS"] = str(count)
+    torch.set_num_threads(cores())
 
 
 def is_gpu_fault(error: BaseException) -> bool:

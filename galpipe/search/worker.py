@@ -14,7 +14,7 @@ from galpipe.campaign.study import StudyPlan
 from galpipe.errors import explain
 from galpipe.hardware import cores
 from galpipe.model.training_set import TrainingSet
-from galpipe.nn.device import is_gpu_fault
+from galpipe.nn.device import is_gpu_fault, use_cores
 from galpipe.nn.trainer import Diverged
 from galpipe.search.final import build, runners_up
 from galpipe.search.queue import Queue, Wave
@@ -24,12 +24,15 @@ from galpipe.search.storage import Storage, Unreachable
 log = logging.getLogger(__name__)
 
 
-def work(plan: Plan, storage: Storage, wave: Wave, name: str, index: int, device: torch.device) -> None:
+def work(
+    plan: Plan, storage: Storage, wave: Wave, name: str, index: int, device: torch.device, shared_cores: int = 0
+) -> None:
+    """`shared_cores` are those of all the workers on this machine. The last model's builder has them to itself."""
     torch.set_num_threads(cores())
     torch.set_flush_denormal(True)  # a trial whose weights decay towards zero would otherwise slow every product
     first = index % len(plan.studies)  # spread over the studies, each trial has more finished ones to learn from
     for study in plan.studies[first:] + plan.studies[:first]:
-        Worker(study, storage, wave, name, device).run()
+        Worker(study, storage, wave, name, device).run(shared_cores if len(plan.studies) == 1 else 0)
 
 
 class Worker:
@@ -41,12 +44,14 @@ class Worker:
     def training_set(self) -> TrainingSet:
         return TrainingSet.of(self.study.data, self.device)
 
-    def run(self) -> None:
+    def run(self, final_cores: int = 0) -> None:
         while trial := self.patiently(partial(self.queue.claim, self.name)):
             self.run_trial(trial, self.training_set)
         if self.patiently(partial(self.queue.claim_model, self.name)):
             point = self.patiently(self.queue.best_point)
             if not self.study.is_built(point):
+                if final_cores:
+                    use_cores(final_cores)
                 others = runners_up(self.patiently(self.queue.search.get_trials), point)
                 build(self.study, point, self.training_set, others)
                 log.info("Built the model of %s", self.study.name)

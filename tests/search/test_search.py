@@ -82,6 +82,17 @@ def test_the_next_best_trials_add_members_only_if_that_helps(work, rate, origin,
     assert (card.provenance["settings_from"], card.settings.members) == (origin, members)
 
 
+def test_the_final_model_gets_the_cores_that_the_workers_shared(work, monkeypatch):
+    threads, before = [], torch.get_num_threads()
+    monkeypatch.setenv("OMP_NUM_THREADS", "1")
+    monkeypatch.delenv("SLURM_CPUS_PER_TASK", raising=False)
+    monkeypatch.setattr("os.sched_getaffinity", lambda pid: range(8))
+    monkeypatch.setattr("galpipe.search.worker.build", lambda *_: threads.append(torch.get_num_threads()))
+    Worker(study_of(work, width=8), Journal(work), Wave("launch", 1, 1), "worker", CPU).run(final_cores=3)
+    torch.set_num_threads(before)
+    assert threads == [3]
+
+
 def test_a_trial_never_trains_on_the_simulations_that_score_it(work):
     study = study_of(work, split="0-29,30-31,32-39")
     training_set = TrainingSet.of(study.data, CPU)
