@@ -74,10 +74,10 @@ def test_tuned_settings_are_used_only_if_they_win(work, default, tuned, origin):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(("rate", "origin", "members"), [(1e-2, "the best 2 trials", 6), (1e-7, "the best trial", 4)])
+@pytest.mark.parametrize(("rate", "origin", "members"), [(5e-2, "the best 2 trials", 6), (1e-7, "the best trial", 4)])
 def test_the_next_best_trials_add_members_only_if_that_helps(work, rate, origin, members):
     study = study_of(work, learning_rate=1e-6, split="0-29,30-37,38-39")
-    build(study, {"learning_rate": 3e-4}, TrainingSet.of(study.data, CPU), [{"learning_rate": rate}])
+    build(study, {"learning_rate": 2e-3}, TrainingSet.of(study.data, CPU), [{"learning_rate": rate}])
     card = Model.load(study.model_paths[0]).card
     assert (card.provenance["settings_from"], card.settings.members) == (origin, members)
 
