@@ -3,6 +3,7 @@
 import argparse
 import os
 import sys
+from contextlib import redirect_stdout
 from importlib import import_module
 from pathlib import Path
 
@@ -25,6 +26,7 @@ if arguments.data is None:
 os.environ["PATH"] = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
 arguments.scratch.mkdir(parents=True, exist_ok=True)
 bench = Bench(arguments.data.resolve(), arguments.scratch.resolve())
-print("| Operation | Measured | Target | |\n| --- | --- | --- | --- |")
+print("| Operation | Measured | Target | |\n| --- | --- | --- | --- |", flush=True)
 for topic in arguments.topics:
-    import_module(f"benchmarks.{topic}").measure(bench)
+    with redirect_stdout(sys.stderr):  # so that galpipe's own messages stay out of the table
+        import_module(f"benchmarks.{topic}").measure(bench)

@@ -57,7 +57,7 @@ class Bench:
 
     def record(self, operation: str, measured: Any, target: str = "", met: bool | None = None) -> None:
         self.rows.append((operation, str(measured), target, {None: "", True: "met", False: "missed"}[met]))
-        print("|", " | ".join(self.rows[-1]), "|", flush=True)
+        print("|", " | ".join(self.rows[-1]), "|", file=sys.__stdout__, flush=True)
 
     def check(self, name: str, value: float, low: float = -math.inf, high: float = math.inf) -> None:
         target = (
