@@ -59,7 +59,7 @@ class Answer:
         pooled: Pooled,
     ) -> Self:
         """Fit the combination to catalogs drawn from these encoded training and validation `galaxies`."""
-        gather = partial(Pool.gather, lambda x: Pool.of_each(network.through(x), prior, pooled))
+        gather = partial(Pool.gather, lambda x: Pool.of_each(x, network, prior, pooled))
         mocks = Mocks.draw(*galaxies, network.members, gather)
         combination, ones = Combination.fit(mocks, prior, strictness), torch.ones_like(prior.low)
         return cls(
@@ -117,14 +117,14 @@ class Answer:
         return self.network.through(self.encoding(values), members)
 
     def gather(self, values: Tensor, catalog: Tensor, catalogs: int) -> Pool:
-        pooled = Pooled(int(self.pooled))
-        return Pool.gather(lambda rows: Pool.of_each(self.through(rows), self.prior, pooled), values, catalog, catalogs)
+        return Pool.gather(partial(self._pool_each, Pooled(int(self.pooled)), None), values, catalog, catalogs)
 
     def gather_for_tests(self, values: Tensor, catalog: Tensor, catalogs: int) -> Pool:
         """Only what `test` needs. The members agree on how much galaxies disagree, so one is enough."""
-        return Pool.gather(
-            lambda rows: Pool.of_each(self.through(rows, 1), self.prior, Pooled.MEANS), values, catalog, catalogs
-        )
+        return Pool.gather(partial(self._pool_each, Pooled.MEANS, 1), values, catalog, catalogs)
+
+    def _pool_each(self, pooled: Pooled, members: int | None, values: Tensor) -> Pool:
+        return Pool.of_each(self.encoding(values), self.network, self.prior, pooled, members)
 
     def test(self, pool: Pool) -> Verdict:
         return Verdict(self.combination.population(pool), self.combination.dispersion(pool, self.prior))

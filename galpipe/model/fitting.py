@@ -31,7 +31,8 @@ def assemble(trainer: Trainer, training_set: TrainingSet, **provenance: Any) -> 
     """All on the CPU."""
     network, train, valid = trainer.network.cpu(), training_set.train, training_set.valid
     catalogs = observed_catalogs(training_set)
-    own = Answer.fit(network, training_set.encoding, training_set.prior, catalogs, STRICTNESS, Pooled.EVERYTHING)
+    pooled = Pooled.INNER_LAYER if network.depth >= 3 else Pooled.LAST_LAYER  # the first layer knows too little
+    own = Answer.fit(network, training_set.encoding, training_set.prior, catalogs, STRICTNESS, pooled)
     if training_set.recipe.recalibrates:
         own = own.recalibrated(train, valid, LEAST_ERROR_FACTOR)
     outliers = Outliers.fit(network, Mixture.fit(train.x), train.x, training_set.log_mass, valid.x)

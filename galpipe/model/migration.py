@@ -45,7 +45,7 @@ def from_format_1(card: dict[str, Any], tensors: dict[str, Tensor]) -> tuple[dic
         "own.slack": torch.tensor(1.0),
         "own.error_factor": ones,
         "own.shared_error": 0 * ones,
-        "own.pooled": torch.tensor(int(Pooled.EVERYTHING)),
+        "own.pooled": torch.tensor(int(Pooled.LAST_LAYER)),
         "own.anchored": torch.tensor(False),
         "own.combination.dispersion.expected.coefficients": 0 * tensors["combination.calibration"],
         "own.combination.dispersion.thresholds": torch.full_like(tensors["combination.thresholds"], NEVER),

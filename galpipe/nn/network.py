@@ -33,7 +33,7 @@ class Pass:
     """What each member made of some galaxies."""
 
     x: Tensor  # (galaxies, features)
-    embeddings: list[Tensor]  # each member's last hidden layer: (galaxies, width)
+    embeddings: list[Tensor]  # one hidden layer of each member: (galaxies, width)
     outputs: Tensor  # (members, galaxies, outputs)
     head: Callable[[Tensor], Members]
 
@@ -53,7 +53,7 @@ class Network(nn.Module):
 
     def __init__(self, inputs: int, prior: Prior, settings: Settings, recipe: Recipe) -> None:
         super().__init__()
-        self.recipe, self.members, self.dropout = recipe, settings.members, settings.dropout
+        self.recipe, self.members, self.depth, self.dropout = recipe, settings.members, settings.depth, settings.dropout
         self.activate, self.is_joint = ACTIVATIONS[recipe.activation], recipe.joint
         outputs = (Skewed if self.is_joint else Gaussian).outputs(len(prior.low))
         shapes = list(pairwise([inputs, *[settings.width] * settings.depth, outputs]))
@@ -87,14 +87,19 @@ class Network(nn.Module):
 
     def embed(self, x: Tensor, member: int | None = None) -> Tensor:
         """The last hidden layer, of every member or of one, from inputs of shape (members, galaxies, features)."""
-        for index in range(len(self._layers) - 1):
+        return self._hidden(x, member)[-1]
+
+    def _hidden(self, x: Tensor, member: int | None) -> list[Tensor]:
+        layers = []
+        for index in range(self.depth):
             weight, bias = self._layer(index, member)
             x = torch.bmm(x, weight.to(x.dtype))
             x += bias.to(x.dtype)
             x = self.activate(x, inplace=not x.requires_grad)
             if self.training and self.dropout:
                 x = dropout(x, self.dropout)
-        return x
+            layers.append(x)
+        return layers
 
     def outputs(self, embedding: Tensor, member: int | None = None) -> Tensor:
         """Always in float32. Each output's galaxies are adjacent in memory, which vectorises the head."""
@@ -119,11 +124,14 @@ class Network(nn.Module):
         return self.head(self.outputs(self.embed(x.bfloat16() if bfloat16 else x)))
 
     @torch.no_grad()
-    def through(self, x: Tensor, members: int | None = None) -> Pass:
-        """A chunk of encoded galaxies through every member, or the first few. One at a time, they stay in the cache."""
-        embeddings = [self.embed(x[None], member) for member in range(self.members)[:members]]
-        outputs = torch.cat([self.outputs(embedding, member).mT for member, embedding in enumerate(embeddings)]).mT
-        return Pass(x, [embedding[0] for embedding in embeddings], outputs, self.head)
+    def through(self, x: Tensor, members: int | None = None, layer: int = -1) -> Pass:
+        """A chunk of encoded galaxies through every member, or the first few. The hidden `layer` is kept."""
+        embeddings, outputs = [], []
+        for member in range(self.members)[:members]:  # one at a time, they stay in the cache
+            hidden = self._hidden(x[None], member)
+            embeddings.append(hidden[layer][0])
+            outputs.append(self.outputs(hidden[-1], member).mT)
+        return Pass(x, embeddings, torch.cat(outputs).mT, self.head)
 
     def map(self, function: Callable[[Pass], Result], x: Tensor, members: int | None = None) -> list[Result]:
         """`function` of each chunk of any number of encoded galaxies."""

@@ -8,7 +8,7 @@ from typing import Self
 import torch
 from torch import Tensor
 
-from galpipe.nn.network import CHUNK, Pass
+from galpipe.nn.network import CHUNK, Network
 from galpipe.nn.posterior import Gaussian
 from galpipe.nn.prior import Prior
 from galpipe.nn.threads import in_threads
@@ -21,7 +21,8 @@ class Pooled(IntEnum):
 
     MEANS = 0
     ANSWERS = 1  # the means and the error bars
-    EVERYTHING = 2  # those, the inputs and the last hidden layer
+    LAST_LAYER = 2  # those, the inputs and the last hidden layer
+    INNER_LAYER = 3  # or the layer before it, which has kept more of what one galaxy's answer has no use for
 
 
 @dataclass(frozen=True)
@@ -36,16 +37,17 @@ class Pool:
     outputs: Tensor  # (catalogs, members, outputs): for a catalog of one galaxy, they make its whole posterior
 
     @classmethod
-    def of_each(cls, galaxies: Pass, prior: Prior, pooled: Pooled) -> Self:
-        """Every galaxy as a catalog of one."""
-        x, mu, sigma = galaxies.x, galaxies.posterior.mean, galaxies.posterior.std
+    def of_each(cls, x: Tensor, network: Network, prior: Prior, pooled: Pooled, members: int | None = None) -> Self:
+        """Every encoded galaxy as a catalog of one."""
+        galaxies = network.through(x, members, layer=-2 if pooled == Pooled.INNER_LAYER else -1)
+        mu, sigma = galaxies.posterior.mean, galaxies.posterior.std
         w, log_mu = sigma**-2, prior.stretch(mu)
         moments = torch.stack([mu, mu**2, sigma, sigma**2, w, w * mu, w * mu**2], dim=2)
 
         statistics = [log_mu] if pooled == Pooled.MEANS else [log_mu, log_mu**2, sigma.log()]
         parts = []  # each of shape (galaxies, some statistics), member after member
         for member, embedding in enumerate(galaxies.embeddings):
-            if pooled == Pooled.EVERYTHING:
+            if pooled >= Pooled.LAST_LAYER:
                 parts += [embedding, x]
             parts += [statistic[member] for statistic in statistics]
         weight = w[..., :1].transpose(0, 1) / 100
