@@ -2,14 +2,17 @@
 
 import copy
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import partial
+from itertools import islice
+from operator import itemgetter
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 import torch
+from torch.utils.data import DataLoader
 
 import galpipe
 from benchmarks.harness import SPLIT, Bench, timed
@@ -17,9 +20,11 @@ from benchmarks.training import Silent, columns
 from galpipe.catalog.properties import PROPERTIES
 
 SEVEN = ["Omega_m", "sigma_8", "A_SN1", "A_AGN1", "A_SN2", "A_AGN2", "Omega_b"]
-PATIENCE = 5  # epochs without a better validation loss, after which sbi is stopped
+BATCH = 1024
+STEPS = 50  # between sbi's validations: it learns the simulations by heart within its first epoch
+PATIENCE = 5  # epochs without a better validation loss, after which it is stopped. Its own default is 20
 GALAXIES, DRAWS = 10_000, 1000
-SBI_THINNING = 50  # sbi draws for one galaxy in this many, and its time is scaled up
+SBI_THINNING = 100  # sbi draws for one galaxy in this many, and its time is scaled up
 
 
 def check_coverage(bench: Bench, name: str, ranks: np.ndarray, points: tuple[float, float]) -> None:
@@ -41,11 +46,25 @@ def measure_coverage(bench: Bench, work: Path, test: pd.DataFrame) -> None:
 
 
 class Peer(NamedTuple):
-    seconds: float  # until it is stopped
-    epochs: int
+    seconds: float  # until it is stopped, less the validations
+    epochs: float
+    best_epoch: float
     log_prob: float  # on the test galaxies, of the network that was best on the validation simulations
     drawing: float  # seconds, through `sample_batched`, which keeps the draws inside the prior
     drawing_anywhere: float  # straight from the network, with draws outside the prior left in
+
+
+class FirstBatches:
+    """A few batches of a shuffling loader, as if they were an epoch."""
+
+    def __init__(self, loader: DataLoader) -> None:
+        self.loader, self.batch_size = loader, loader.batch_size
+
+    def __len__(self) -> int:
+        return STEPS
+
+    def __iter__(self) -> Iterator[object]:
+        return islice(self.loader, STEPS)
 
 
 def sbi_run(kind: str, splits: list[tuple[torch.Tensor, torch.Tensor]], bounds: torch.Tensor) -> Peer:
@@ -55,7 +74,7 @@ def sbi_run(kind: str, splits: list[tuple[torch.Tensor, torch.Tensor]], bounds: 
     from sbi.utils import BoxUniform
 
     train, valid, test = splits
-    history = []
+    history, validating, epoch_share = [], [], STEPS * BATCH / len(train[0])
 
     def log_prob(network: torch.nn.Module, theta: torch.Tensor, x: torch.Tensor) -> float:
         """Of the parameters themselves."""
@@ -63,9 +82,14 @@ def sbi_run(kind: str, splits: list[tuple[torch.Tensor, torch.Tensor]], bounds: 
             return float((network.eval().log_prob(theta[None], x)[0] - theta.sum(1)).mean())
 
     class Stopped(NPE):
+        def _train_epoch(self, loader: DataLoader, *arguments: object) -> float:
+            return super()._train_epoch(FirstBatches(loader), *arguments)
+
         def _converged(self, *arguments: int) -> bool:
-            history.append((log_prob(self._neural_net, *valid), copy.deepcopy(self._neural_net)))
-            return len(history) - 1 - int(np.argmax([value for value, _ in history])) >= PATIENCE
+            seconds, value = timed(lambda: log_prob(self._neural_net, *valid))
+            validating.append(seconds)
+            history.append((value, epoch_share * len(validating), copy.deepcopy(self._neural_net)))
+            return history[-1][1] - max(history, key=itemgetter(0))[1] >= PATIENCE
 
     torch.manual_seed(0)
     start, prior = time.perf_counter(), BoxUniform(*bounds)
@@ -74,8 +98,8 @@ def sbi_run(kind: str, splits: list[tuple[torch.Tensor, torch.Tensor]], bounds: 
     inference = Stopped(
         prior, posterior_nn(kind, hidden_features=128, **bounded), show_progress_bars=False, tracker=Silent()
     )
-    inference.append_simulations(*train).train(training_batch_size=1024, learning_rate=2e-3, validation_fraction=0.002)
-    seconds, best = time.perf_counter() - start, max(history, key=lambda epoch: epoch[0])[1]
+    inference.append_simulations(*train).train(training_batch_size=BATCH, learning_rate=2e-3, validation_fraction=0.002)
+    seconds, (_, best_epoch, best) = time.perf_counter() - start - sum(validating), max(history, key=itemgetter(0))
 
     posterior, some = inference.build_posterior(best), test[1][:GALAXIES:SBI_THINNING]
 
@@ -85,7 +109,8 @@ def sbi_run(kind: str, splits: list[tuple[torch.Tensor, torch.Tensor]], bounds: 
             return SBI_THINNING * min(timed(lambda n=n: list(map(draw, some.split(n))))[0] for n in (10, 100))
 
     inside = drawing(lambda x: posterior.sample_batched((DRAWS,), x, show_progress_bars=False))
-    return Peer(seconds, len(history) - 1, log_prob(best, *test), inside, drawing(partial(best.sample, (DRAWS,))))
+    anywhere = drawing(partial(best.sample, (DRAWS,)))
+    return Peer(seconds, history[-1][1], best_epoch, log_prob(best, *test), inside, anywhere)
 
 
 def measure_against_sbi(bench: Bench, work: Path, test: pd.DataFrame) -> None:
@@ -102,7 +127,8 @@ def measure_against_sbi(bench: Bench, work: Path, test: pd.DataFrame) -> None:
     bounds = torch.tensor([model.card.prior[name] for name in SEVEN]).T.log() + torch.tensor([[-1e-3], [1e-3]])
     peers = {kind: sbi_run(kind, splits, bounds) for kind in ("mdn", "zuko_nsf")}
     for kind, peer in peers.items():
-        found = f"log-probability {peer.log_prob:.3f}; {peer.seconds:.0f} s for {peer.epochs} epochs"
+        found = f"log-probability {peer.log_prob:.3f} at epoch {peer.best_epoch:.1f} of {peer.epochs:.1f}"
+        found += f"; {peer.seconds:.0f} s"
         bench.record(f"sbi's {kind}", f"{found}; drawing {peer.drawing:.0f} s, or {peer.drawing_anywhere:.1f} s uncut")
         bench.check(f"Drawing, times faster than {kind}", peer.drawing / drawing, low=10)
     best = max(peers.values(), key=lambda peer: peer.log_prob)

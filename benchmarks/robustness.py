@@ -8,7 +8,7 @@ import pandas as pd
 import galpipe
 from benchmarks import development
 from benchmarks.harness import SPLIT, Bench, timed
-from benchmarks.scoring import QUIET, catalog_answers, score
+from benchmarks.scoring import QUIET, catalog_answers, describe, score
 
 TASK = {"given": "Omega_b", "split": SPLIT}
 NOISE = {"Mstar": 0.1, "Mg": 0.2, "Vmax": 0.05, "Zstar": 0.15, "Rstar": 0.1}
@@ -38,7 +38,9 @@ def measure_other_codes(bench: Bench, sb7: pd.DataFrame) -> None:
     for one in sets:
         sizes = development.sizes(sb7, [other for other in sets if other.code != one.code])
         task = TASK | one.task | {"systematics": {name: sizes[name] for name in one.properties if name in sizes}}
-        check_default(bench, f"{one.name}, sizes without {one.code}", galpipe.train(sb7, **task), one.galaxies, 2)
+        model = galpipe.train(sb7, **task)
+        bench.record(f"{one.name}, as the same code", describe(score(model.predict(one.galaxies, same_code=True))))
+        check_default(bench, f"{one.name}, sizes without {one.code}", model, one.galaxies, 2)
 
 
 def measure_shifts(bench: Bench, sb7: pd.DataFrame, model: galpipe.Model, test: pd.DataFrame) -> None:

@@ -22,7 +22,7 @@ from galpipe.nn.skewed import Ensemble
 from galpipe.tables.table import TableReader
 
 MAX_NUMBERS = 2**31  # that one call returns
-NUMBERS_AT_ONCE = 2**18  # so that they stay in the cache
+NUMBERS_AT_ONCE = 2**19  # so that they stay in the cache
 GRID_POINTS = {1: 801, 2: 161, 3: 49}  # along each axis, by the number of axes
 
 
@@ -70,16 +70,19 @@ class Posteriors:
             raise GalpipeError(f"Ask for at least one draw, and at most {MAX_NUMBERS:,} numbers in all.")
         if not isinstance(seed, Integral):  # the hash of anything else may differ between processes
             raise GalpipeError(f"The seed is a whole number, not {seed!r:.60}.")
-        draws = np.full((self.rows, count, len(order)), np.nan, np.float32)
+        draws = np.empty((self.rows, count, len(order)), np.float32)
+        is_blank = np.ones(self.rows, bool)
 
         def fill(rows: np.ndarray, posterior: Posterior) -> None:
             generator = torch.Generator().manual_seed(hash((seed, int(rows[0]))))
+            is_blank[rows] = False
             step = NUMBERS_AT_ONCE // len(order)
             for start in range(0, count, step):
                 scaled = posterior.sample(min(step, count - start), generator)
                 draws[rows, start : start + step] = prior.restore(scaled)[..., order].transpose(0, 1).numpy()
 
         self._for_each_chunk(fill)
+        draws[is_blank] = np.nan
         return draws
 
     def log_prob(self, values: np.ndarray) -> np.ndarray:
