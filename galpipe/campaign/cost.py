@@ -5,8 +5,8 @@ from galpipe.campaign.study import StudyPlan
 
 # Core-seconds for one galaxy in one epoch of one member, averaged over a search's trials.
 # The fast recipe's are for each epoch of its defaults, which a search lengthens about threefold.
-TRIAL_SECONDS = {"fast": 8e-6, "paper": 1.4e-4}
-FINAL_SECONDS = {"fast": 4e-5, "paper": 1.4e-4}
+TRIAL_SECONDS = {"fast": 6.5e-6, "paper": 1.4e-4}
+FINAL_SECONDS = {"fast": 5e-5, "paper": 1.4e-4}
 
 TYPICAL_GALAXIES = 900_000  # to train on, in a CAMELS suite
 CORES_PER_GPU = 20  # an assumption, not a measurement

@@ -77,3 +77,17 @@ def test_a_known_skewed_truncated_and_correlated_posterior_is_recovered():
         correlation, our_correlation = (one[0, 1] / one.diag().prod().sqrt() for one in (covariance, ours))
         assert correlation > 0.6 and our_correlation == pytest.approx(float(correlation), abs=0.06)
         assert abs(skewness[0]) > 0.2 and our_skewness[0] == pytest.approx(float(skewness[0]), abs=0.25)
+
+
+@given(st.integers(0, 1000))
+def test_seven_parameters_have_their_marginals_times_a_gaussian_copula(seed):
+    generator = torch.Generator().manual_seed(seed)
+    outputs = 0.5 * torch.randn(2, 3, Skewed.outputs(7), generator=generator)
+    posterior = Skewed.from_outputs(outputs, torch.linspace(0.1, 1, 7), torch.tensor(1.0))
+    shares = 0.1 + 0.8 * torch.rand(2, 3, 7, generator=generator)
+    values, scores = posterior.quantile(shares), torch.special.ndtri(shares)
+    marginals = sum(posterior.marginal([index]).log_prob(values[..., [index]]) for index in range(7))
+    joint = torch.distributions.MultivariateNormal(torch.zeros(7), scale_tril=posterior.cholesky).log_prob(scores)
+    copula = joint - torch.distributions.Normal(0, 1).log_prob(scores).sum(-1)
+    assert torch.allclose(posterior.log_prob(values), marginals + copula, atol=0.01)
+    assert torch.allclose(posterior.cholesky.square().sum(-1), torch.tensor(1.0))
