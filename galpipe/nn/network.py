@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import lru_cache, partial
 from itertools import pairwise
-from typing import Self, TypeVar
+from typing import Self
 
 import torch
 from torch import Tensor, nn
@@ -14,7 +14,7 @@ from galpipe.nn.posterior import Gaussian
 from galpipe.nn.prior import Prior
 from galpipe.nn.recipe import Recipe, Settings
 from galpipe.nn.skewed import Skewed
-from galpipe.nn.threads import cached_property, in_threads
+from galpipe.nn.threads import Result, cached_property, in_threads
 
 CHUNK = 4096  # galaxies at a time when predicting, so that activations stay in the cache
 MASKS = 2**18  # how many different dropout masks a layer can draw on a CPU
@@ -25,7 +25,6 @@ ACTIVATIONS: dict[str, Callable[..., Tensor]] = {  # a model file names its own 
 }
 
 Members = Gaussian | Skewed  # each member's posterior, along the first axis
-Result = TypeVar("Result")
 
 
 @dataclass(frozen=True)
@@ -85,11 +84,12 @@ class Network(nn.Module):
         states = [network.state_dict() for network in networks]
         return cls.from_state({name: torch.cat([state[name] for state in states]) for name in states[0]}, prior, recipe)
 
-    def embed(self, x: Tensor, member: int | None = None) -> Tensor:
-        """The last hidden layer, of every member or of one, from inputs of shape (members, galaxies, features)."""
-        return self._hidden(x, member)[-1]
+    def embed(self, x: Tensor) -> Tensor:
+        """The last hidden layer, from inputs of shape (members, galaxies, features)."""
+        return self._hidden(x)[-1]
 
-    def _hidden(self, x: Tensor, member: int | None) -> list[Tensor]:
+    def _hidden(self, x: Tensor, member: int | None = None) -> list[Tensor]:
+        """All the hidden layers, of every member or of one."""
         layers = []
         for index in range(self.depth):
             weight, bias = self._layer(index, member)
